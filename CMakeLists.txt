@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+project(sotguard LANGUAGES C CXX)
+
+option(SOTGUARD_BUILD_TESTS "Build the GoogleTest binary" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 3.0 CONFIG REQUIRED)
+
+# Everything but the bindings, shared by the module and the GoogleTest binary.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cc cpp/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/cpp/bind[^/]*\\.cc$")
+add_library(sotguard_core OBJECT ${core_sources})
+target_include_directories(sotguard_core PUBLIC cpp)
+target_link_libraries(sotguard_core PUBLIC pybind11::pybind11 Python::NumPy)
+target_compile_options(sotguard_core PUBLIC -Wall -Wextra -fno-strict-aliasing -fno-plt)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bind*.cc)
+Python_add_library(_core MODULE WITH_SOABI ${binding_sources})
+target_link_libraries(_core PRIVATE sotguard_core)
+install(TARGETS _core DESTINATION sotguard)
+
+if(SOTGUARD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

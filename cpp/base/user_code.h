@@ -1,0 +1,24 @@
+// What follows from calling code that we know nothing about.
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+
+namespace sotguard {
+
+// Advances whenever user code has run. A value read at an earlier epoch may be out of date.
+inline uint64_t user_code_epoch = 1;
+
+inline void NoteUserCode() { ++user_code_epoch; }
+
+// Clears the pending error if it only means a miss. False if it must propagate.
+inline bool ClearErrorAsMiss() {
+  if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) {
+    return false;
+  }
+  PyErr_Clear();
+  return true;
+}
+
+}  // namespace sotguard
