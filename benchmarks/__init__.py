@@ -1,0 +1,1 @@
+"""Times sotguard beside its peers. Run `python -m benchmarks --help`."""
