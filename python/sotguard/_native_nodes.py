@@ -1,0 +1,173 @@
+"""Turns terms into native nodes, wherever a node means exactly what the Python means."""
+
+import ast
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TypeGuard
+
+from . import _core
+from ._lambda_source import LambdaSource
+from ._template import Literal, Operation
+from ._terms import Applied, Frame, Named, Term, certain_operands, conjuncts, post_order
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.UAdd: "+",
+    ast.USub: "-",
+    ast.Invert: "~",
+    ast.Not: "not",
+}
+
+
+class NativeNodes:
+    def __init__(self) -> None:
+        self._exprs: dict[Term, _core.ExprNodeBase] = {}
+
+    def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
+        """Nodes that all hit exactly when the term is truthy."""
+        for condition in conjuncts([term]):
+            yield from self._condition(condition) or [_core.ExprGuardNode(self.expr(condition))]
+
+    def guard_node(self, guard: _core.GuardBase, term: Term) -> _core.GuardNode:
+        return _core.GuardNode(guard, [self.expr(term)])
+
+    def expr(self, root: Term) -> _core.ExprNodeBase:
+        for term in post_order([root], certain_operands, self._exprs):
+            self._exprs[term] = self._new_expr(term)
+        return self._exprs[root]
+
+    def _condition(self, term: Term) -> list[_core.GuardNodeBase]:
+        """The nodes that say this more directly than an expression does, if there are any."""
+        match term:
+            case Applied(Operation(ast.Compare(ops=operators)), operands):
+                pairs = zip(operators, operands, operands[1:], strict=False)
+                nodes = [self._comparison(*pair) for pair in pairs]
+                return [node for node in nodes if node is not None] if None not in nodes else []
+            case Applied(Operation(ast.UnaryOp(ast.Not())), [negated]):
+                match _arguments(negated, hasattr):
+                    case [value, Literal(str(name))]:
+                        return [self.guard_node(_core.LacksAttributeGuard(name), value)]
+        match _arguments(term, isinstance):
+            case [value, expected] if (classes := _classes(expected)) is not None:
+                return [self.guard_node(_core.InstanceCheckGuard(classes), value)]
+        return []
+
+    def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
+        match operator, lhs, rhs:
+            case ast.Is(), _, Named(value=cls) if _is_class(cls) and (of := _argument(lhs, type)):
+                return self.guard_node(_core.TypeMatchGuard(cls), of)
+            case ast.Is(), _, _:
+                return _core.AliasGuardNode([self.expr(lhs), self.expr(rhs)])
+            case ast.IsNot(), _, _:
+                return _core.DistinctGuardNode([self.expr(lhs), self.expr(rhs)])
+            case ast.In(), Literal(key), _:
+                return self.guard_node(_core.HasKeyGuard(key), rhs)
+            case ast.NotIn(), Literal(key), _:
+                return self.guard_node(_core.LacksKeyGuard(key), rhs)
+            case ast.Eq(), _, Literal(int(length)) if type(length) is int:
+                if 0 <= length <= sys.maxsize and (of := _argument(lhs, len)):
+                    return self.guard_node(_core.LengthMatchGuard(length), of)
+        if symbol := _OPERATORS.get(type(operator)):
+            return _core.ExprGuardNode(_core.BinaryExprNode(self.expr(lhs), self.expr(rhs), symbol))
+        return None
+
+    def _new_expr(self, term: Term) -> _core.ExprNodeBase:
+        if isinstance(term, Frame):
+            return _core.FrameExprNode()
+        if isinstance(term, Literal):
+            return _core.ConstantExprNode(term.value)
+        if isinstance(term, Named):
+            return _core.ExternVarExprNode(term.name, term.value)
+        return self._operator(term) or self._builtin_call(term) or self._python_call(term)
+
+    def _operator(self, term: Applied) -> _core.ExprNodeBase | None:
+        inputs = [self._exprs[operand] for operand in certain_operands(term)]
+        match term.operation.syntax, term.operands:
+            # Globals have no such case: GlobalVarExprNode would go on to the builtins.
+            case ast.Subscript(slice=ast.Name()), [
+                Applied(Operation(ast.Attribute(attr="f_locals")), [Frame()]),
+                Literal(str(name)),
+            ]:
+                return _core.LocalVarExprNode(name)
+            case ast.Subscript(slice=ast.Name()), _:
+                return _core.ItemExprNode(inputs[0], inputs[1])
+            case ast.Attribute(attr=name), _:
+                return _core.AttributeExprNode(inputs[0], name)
+            case ast.UnaryOp(op=unary), _:
+                return _core.UnaryExprNode(inputs[0], _OPERATORS[type(unary)])
+            case ast.BinOp(op=binary) | ast.Compare(ops=[binary]), _ if type(binary) in _OPERATORS:
+                return _core.BinaryExprNode(inputs[0], inputs[1], _OPERATORS[type(binary)])
+        return None
+
+    def _builtin_call(self, term: Applied) -> _core.ExprNodeBase | None:
+        for function in (len, type, id):
+            if argument := _argument(term, function):
+                return _core.CallExprNode(function, [self._exprs[argument]])
+        if argument := _argument(term, bool):
+            return _core.UnaryExprNode(self._exprs[argument], "bool")
+        match _arguments(term, getattr):
+            case [value, Literal(str(name))]:
+                return _core.AttributeExprNode(self._exprs[value], name)
+        return None
+
+    def _python_call(self, term: Applied) -> _core.ExprNodeBase:
+        """Runs the operation as Python, on operands that native nodes have read where they can.
+
+        Each term gets a function of its own, so the engine never takes two calls for one.
+        """
+        given = [o for o in dict.fromkeys(certain_operands(term)) if isinstance(o, Applied)]
+        source = LambdaSource([term], given)
+        frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
+        function = source.compile()
+        function.__name__ = function.__qualname__ = f"({source.text})"
+        return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
+
+
+def _arguments(term: Term, function: object) -> Sequence[Term] | None:
+    """The arguments, if the term calls `function` with plain positional ones."""
+    match term:
+        case Applied(Operation(ast.Call(args=args, keywords=[])), [Named(value=callee), *operands]):
+            if callee is function and not any(isinstance(arg, ast.Starred) for arg in args):
+                return operands
+    return None
+
+
+def _argument(term: Term, function: object) -> Term | None:
+    arguments = _arguments(term, function) or ()
+    return arguments[0] if len(arguments) == 1 else None
+
+
+def _is_class(value: object) -> TypeGuard[type]:
+    # isinstance would believe a proxy's __class__.
+    return issubclass(type(value), type)
+
+
+def _classes(term: Term) -> object:
+    """The class or tuple of classes that the term always is, else None."""
+    match term:
+        case Named(value=value):
+            members = value if type(value) is tuple else [value]
+            return value if all(map(_is_class, members)) else None
+        case Applied(Operation(ast.Tuple(elts=elements)), operands):
+            classes = tuple(operand.value for operand in operands if isinstance(operand, Named))
+            plain = not any(isinstance(element, ast.Starred) for element in elements)
+            if plain and len(classes) == len(operands) and all(map(_is_class, classes)):
+                return classes
+    return None
