@@ -1,0 +1,66 @@
+"""What `@specialize` and `FrameCache` both do on a miss: say why, and store the new entry."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+
+from ._core import GuardedCache, GuardNodeBase, GuardTree
+
+logger = logging.getLogger("sotguard")
+
+# warn_once <- a reporting method <- the miss handler <- the user's call, through native code.
+_CALLER_STACKLEVEL = 4
+
+
+class RecompileWarning(UserWarning):
+    """A cache keeps missing, so its function is compiled again and again."""
+
+
+def holds(chain: Sequence[GuardNodeBase], frame: object) -> bool:
+    """Whether every node of `chain` hits `frame`."""
+    return GuardTree([chain]).lookup(frame) is not None
+
+
+class MissReporter:
+    """Logs the misses of one `FrameCache` or specialised function, and warns once per fault."""
+
+    def __init__(self) -> None:
+        self._warned: dict[tuple[str, str], object] = {}
+
+    def log(self, name: str, cache: GuardedCache, frame: object) -> None:
+        """Log a first compile at DEBUG, and a recompile with its reasons at INFO."""
+        if len(cache) == 0:
+            logger.debug("compiling %s", name)
+        elif logger.isEnabledFor(logging.INFO):
+            logger.info("recompiling %s\n%s", name, str(cache.explain(frame)))
+
+    def store(
+        self,
+        name: str,
+        cache: GuardedCache,
+        frame: object,
+        chain: Sequence[GuardNodeBase],
+        payload: object,
+    ) -> int | None:
+        """Add an entry and return its index, unless it misses the frame that it was built for.
+
+        Such a chain does not describe what the payload was compiled from, so any hit on it could
+        be wrong.
+        """
+        tree = GuardTree([chain])
+        if tree.lookup(frame) is not None:
+            return cache.add(chain, payload)
+        reason = str(tree.explain(frame)).removeprefix("entry 0: ")
+        message = (
+            f"the new entry for {name} misses the inputs it was built for and was not stored: "
+            f"{reason}"
+        )
+        logger.info("%s", message)
+        self.warn_once(name, "misses its own inputs", message)
+        return None
+
+    def warn_once(self, name: str, fault: str, message: str) -> None:
+        """Issue a `RecompileWarning` at the user's call, the first time `name` has this fault."""
+        claim = object()
+        if self._warned.setdefault((name, fault), claim) is claim:  # atomic between threads
+            warnings.warn(message, RecompileWarning, stacklevel=_CALLER_STACKLEVEL)
