@@ -142,7 +142,7 @@ def race(contenders: Sequence[Contender], effort: Effort) -> Figures:
     best = dict.fromkeys((contender.name for contender in contenders), math.inf)
     for contender in contenders:
         contender.check()
-    with _collector_paused():
+    with collector_paused():
         plans = [_plan(contender, effort) for contender in contenders]
         for round_number in range(effort.rounds):
             for contender, (passes, rounds) in zip(contenders, plans, strict=True):
@@ -165,7 +165,7 @@ def _plan(contender: Contender, effort: Effort) -> tuple[int, int]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     gc.disable()
     try:
         yield

@@ -1,0 +1,1 @@
+"""Translations of the neutral guards, one module per engine."""
