@@ -54,6 +54,8 @@ from ._core import (
     merge_guard,
     set_eval_frame,
 )
+from ._derive import Place, guards_for, register_rule
+from ._explain import Explanation, Mismatch
 from ._make_guard import GuardMismatchError, make_guard
 from ._stringified import FasterStringifiedExpression, StringifiedExpression, union_free_vars
 
@@ -68,6 +70,7 @@ __all__ = [
     "DistinctGuardNode",
     "DtypeMatchGuard",
     "DummyGuardNode",
+    "Explanation",
     "ExprGuardNode",
     "ExprNode",
     "ExprNodeBase",
@@ -98,10 +101,12 @@ __all__ = [
     "LayerMatchGuard",
     "LengthMatchGuard",
     "LocalVarExprNode",
+    "Mismatch",
     "NumPyArrayShapeMatchGuard",
     "NumPyArrayValueMatchGuard",
     "NumPyDtypeMatchGuard",
     "NumpyDtypeMatchGuard",
+    "Place",
     "RangeMatchGuard",
     "ShapeMatchGuard",
     "StringifiedExpression",
@@ -111,8 +116,10 @@ __all__ = [
     "UnaryExprNode",
     "ValueMatchGuard",
     "WeakRefMatchGuard",
+    "guards_for",
     "make_guard",
     "merge_guard",
+    "register_rule",
     "set_eval_frame",
     "union_free_vars",
 ]

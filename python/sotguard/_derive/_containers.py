@@ -105,24 +105,24 @@ def guard_sequence(walk: Walk, site: Site, layout: Layout) -> None:
         return
     is_deque = issubclass(layout.cls, deque)
     overridden = layout.overrides("__getitem__", "__len__", "__iter__", "__eq__")
-    if not overridden and _are_scalars(walk, site, site.value):
+    if not (overridden or layout.has_fields) and _are_scalars(walk, site, site.value):
         _guard_whole(walk, site, layout)
     elif overridden or is_deque:
         guard_instance(walk, site, layout, layout.type_guard)
         _guard_copy(walk, site.apply(items_of))
+        if is_deque:
+            walk.descend(site.attribute("maxlen"))
     else:
         length = _core.LengthMatchGuard(len(site.value))
         guard_instance(walk, site, layout, layout.type_guard, length)
         _guard_items(walk, site)
-    if is_deque:
-        walk.descend(site.attribute("maxlen"))
 
 
 def guard_set(walk: Walk, site: Site, layout: Layout) -> None:
     if not _enter(walk, site, layout):
         return
     overridden = layout.overrides("__contains__", "__len__", "__iter__", "__eq__")
-    if not overridden and all(map(_is_constant, site.value)):
+    if not (overridden or layout.has_fields) and all(map(_is_constant, site.value)):
         _guard_whole(walk, site, layout)
     else:
         guard_instance(walk, site, layout, layout.type_guard)
