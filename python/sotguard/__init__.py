@@ -56,6 +56,7 @@ from ._core import (
 )
 from ._derive import Place, guards_for, register_rule
 from ._explain import Explanation, Mismatch
+from ._hook import CustomCode
 from ._make_guard import GuardMismatchError, make_guard
 from ._stringified import FasterStringifiedExpression, StringifiedExpression, union_free_vars
 
@@ -67,6 +68,7 @@ __all__ = [
     "CallExprNode",
     "ClassMatchGuard",
     "ConstantExprNode",
+    "CustomCode",
     "DistinctGuardNode",
     "DtypeMatchGuard",
     "DummyGuardNode",
