@@ -1,7 +1,8 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.24)
 project(sotguard LANGUAGES C CXX)
 
 option(SOTGUARD_BUILD_TESTS "Build the GoogleTest binary" OFF)
+option(SOTGUARD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -10,6 +11,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# A hit crosses several source files, so release builds optimise at link time.
+if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(pybind11 3.0 CONFIG REQUIRED)
@@ -21,6 +28,16 @@ add_library(sotguard_core OBJECT ${core_sources})
 target_include_directories(sotguard_core PUBLIC cpp)
 target_link_libraries(sotguard_core PUBLIC pybind11::pybind11 Python::NumPy)
 target_compile_options(sotguard_core PUBLIC -Wall -Wextra -fno-strict-aliasing -fno-plt)
+# supported.h comes first, so that its message is the first error on an unsupported interpreter.
+target_precompile_headers(sotguard_core PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cpp/cpython/supported.h>"
+  "$<$<COMPILE_LANGUAGE:CXX>:<pybind11/pybind11.h$<ANGLE-R>>")
+
+if(SOTGUARD_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_options(sotguard_core PUBLIC ${sanitizers})
+  target_link_options(sotguard_core PUBLIC ${sanitizers})
+endif()
 
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bind*.cc)
 Python_add_library(_core MODULE WITH_SOABI ${binding_sources})

@@ -3,56 +3,38 @@
 import asyncio
 import builtins
 import contextlib
-import ctypes
 import gc
-import subprocess
 import sys
-import textwrap
-import threading
 import traceback
 import types
 import weakref
 
 import pytest
+from hooking import (
+    branch,
+    call_with,
+    evaluator_is_default,
+    function_with_locals,
+    hook_is_gone_afterwards,  # noqa: F401
+    hooked,
+    leaf,
+    negate,
+    replacing,
+    run_instead,
+)
 
 from sotguard import CustomCode, HookFrame, set_eval_frame
 
 
-@contextlib.contextmanager
-def hooked(callback):
-    previous = set_eval_frame(callback)
-    try:
-        yield
-    finally:
-        set_eval_frame(previous)
-
-
-def call_with(callback, function, /, *args, **kwargs):
-    previous = set_eval_frame(callback)
-    try:
-        return function(*args, **kwargs)
-    finally:
-        set_eval_frame(previous)
-
-
-def replacing(function, replacement, disable=False):
-    answer = CustomCode(replacement.__code__, disable)
-    return lambda frame: answer if frame.f_code is function.__code__ else None
-
-
-def run_instead(replacement, function, /, *args, **kwargs):
-    return call_with(replacing(function, replacement), function, *args, **kwargs)
-
-
 class Watcher:
-    """A callback that keeps the frames of this file's functions."""
+    """A callback that keeps the frames of the tests' functions."""
 
     def __init__(self, answer=lambda frame: None):
         self.frames = []
         self.answer = answer
 
     def __call__(self, frame):
-        if frame.f_code.co_filename != __file__:
+        if frame.f_code.co_filename not in (__file__, leaf.__code__.co_filename):
             return None
         self.frames.append(frame)
         return self.answer(frame)
@@ -64,44 +46,6 @@ class Watcher:
 
 class Token:
     pass
-
-
-def evaluator_is_default():
-    api = ctypes.PyDLL(None)
-    api.PyInterpreterState_Main.restype = ctypes.c_void_p
-    api._PyInterpreterState_GetEvalFrameFunc.restype = ctypes.c_void_p
-    interpreter = ctypes.c_void_p(api.PyInterpreterState_Main())
-    default = ctypes.cast(api._PyEval_EvalFrameDefault, ctypes.c_void_p).value
-    return api._PyInterpreterState_GetEvalFrameFunc(interpreter) == default
-
-
-def run_script(source):
-    """Runs it in a new interpreter, which must exit cleanly and silently, and returns its words."""
-    script = "from sotguard import CustomCode, set_eval_frame\n" + textwrap.dedent(source)
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, timeout=120, check=False
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.split()
-
-
-def leaf(x):
-    return x + 1
-
-
-def branch(x):
-    return leaf(x) * 2
-
-
-def negate(x):
-    return -x
-
-
-@pytest.fixture(autouse=True)
-def _hook_is_gone_afterwards():
-    yield
-    assert set_eval_frame(None) is None
-    assert evaluator_is_default()
 
 
 class TestSetting:
@@ -184,7 +128,7 @@ class TestWhatIsSeen:
         free = "free"
 
         def function(a, /, captured, b=2, *rest, key=3, **extra):
-            later = lambda: (captured, free, unbound)  # noqa: E731
+            later = lambda: (captured, free, unbound)  # noqa: E731, F821
             return later
 
         watcher = Watcher()
@@ -202,7 +146,7 @@ class TestWhatIsSeen:
         (frame,) = watcher.frames
         assert type(frame) is HookFrame
         assert frame.f_code is leaf.__code__
-        assert frame.f_globals is globals()
+        assert frame.f_globals is leaf.__globals__
         assert frame.f_builtins is vars(builtins)
         assert "of leaf" in repr(frame)
 
@@ -409,7 +353,7 @@ class TestReplacement:
         assert generator.__name__ == "short"
         assert list(generator) == [9, 0, 1, 2, 3]
         assert run_instead(negate, short, 1) == -1
-        assert asyncio.run(run_instead(coroutine, leaf, 1)) == -1
+        assert asyncio.run(run_instead(coroutine, short, 1)) == -1
 
     def test_what_cannot_be_bound_is_a_type_error(self):
         other = 0
@@ -418,7 +362,7 @@ class TestReplacement:
             return empty
 
         for replacement in (lambda other: 0, lambda *other: 0, lambda x: other):
-            with pytest.raises(TypeError, match="in place of leaf: .* no variable 'other'"):
+            with pytest.raises(TypeError, match=r"in place of leaf: .* no variable 'other'"):
                 run_instead(replacement, leaf, 1)
         with pytest.raises(TypeError, match="free variable 'empty' has no value"):
             run_instead(lambda empty: empty, uses_empty)
@@ -476,200 +420,3 @@ class TestReplacement:
         codes = [weakref.ref(function.__code__) for function in (original, replacement)]
         del original, replacement
         assert [code() for code in codes] == [None, None]
-
-
-def function_with_locals(count, parameters, result):
-    namespace = {}
-    assignments = "".join(f"    v{i} = {i}\n" for i in range(count))
-    exec(f"def made({parameters}):\n{assignments}    return {result}", namespace)
-    return namespace.pop("made")
-
-
-class TestThreadsAndProcesses:
-    def test_the_callback_is_per_thread(self):
-        results = []
-        thread = threading.Thread(target=lambda: results.extend([set_eval_frame(None), leaf(1)]))
-        with hooked(replacing(leaf, negate)):
-            thread.start()
-            thread.join()
-            results.append(leaf(1))
-        assert results == [None, 2, -1]
-
-    def test_threads_that_exit_with_a_callback_release_it(self):
-        barrier, results, callbacks = threading.Barrier(8), {}, []
-
-        def work(number):
-            callback = replacing(leaf, function_with_locals(number, "x", f"x * {number}"))
-            callbacks.append(weakref.ref(callback))
-            set_eval_frame(callback)
-            barrier.wait()
-            results[number] = {leaf(2) for _ in range(2000)}
-
-        threads = [threading.Thread(target=work, args=(number,)) for number in range(8)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        assert results == {number: {2 * number} for number in range(8)}
-        assert [callback() for callback in callbacks] == [None] * 8
-
-    def test_a_child_process_keeps_only_the_forking_threads_callback(self):
-        assert run_script("""
-            import os, threading, warnings, weakref
-            warnings.simplefilter("ignore", DeprecationWarning)
-            def f(): return "original"
-            def g(): return "replaced"
-            ready, done = threading.Event(), threading.Event()
-            def other():
-                global theirs
-                set_eval_frame(callback := lambda frame: None)
-                theirs = weakref.ref(callback)
-                del callback
-                ready.set()
-                done.wait()
-            threading.Thread(target=other).start()
-            ready.wait()
-            set_eval_frame(lambda x: CustomCode(g.__code__, 0) if x.f_code is f.__code__ else None)
-            if os.fork() == 0:
-                print(f(), theirs(), set_eval_frame(None) and f(), flush=True)
-                os._exit(0)
-            print(os.wait()[1], f())
-            done.set()
-        """) == ["replaced", "None", "original", "0", "replaced"]
-
-    def test_exit_with_active_hooks(self):
-        assert run_script("""
-            import functools, os, threading, time
-            class Late:
-                def __del__(self, write=os.write, sleep=time.sleep):
-                    sleep(0.1)
-                    write(1, b"finalized")
-            def callback(frame):
-                started.set()
-                time.sleep(0.001)
-            def spin():
-                set_eval_frame(functools.partial(callback))
-                while True:
-                    (lambda: time.sleep(0))()
-            started = threading.Event()
-            for _ in range(4):
-                threading.Thread(target=spin, daemon=True).start()
-            started.wait()
-            time.late = Late()
-            set_eval_frame(lambda frame: __import__("json") and None)
-        """) == ["finalized"]
-
-    @pytest.mark.parametrize("stack_size", [0, 128 * 1024])
-    @pytest.mark.parametrize("limit", [1000, 10**8])
-    def test_runaway_recursion(self, limit, stack_size):
-        words = run_script(f"""
-            import sys, threading
-            def plain(): plain()
-            def replaced(): pass
-            def again(): replaced()
-            def generator(): yield from generator()
-            def callback(frame):
-                return CustomCode(again.__code__, 0) if frame.f_code is replaced.__code__ else None
-            def attempt(callback, *functions):
-                set_eval_frame(callback)
-                for function in functions:
-                    try:
-                        function()
-                    except RecursionError:
-                        print("refused")
-            def in_thread(*args):
-                thread = threading.Thread(target=attempt, args=args)
-                thread.start()
-                thread.join()
-            sys.setrecursionlimit({limit})
-            threading.stack_size({stack_size})
-            for run in attempt, in_thread:
-                run(callback, plain, replaced, lambda: list(generator()))
-            in_thread(None, plain)
-            in_thread(lambda frame: frame.f_code is replaced.__code__ and plain() or None, replaced)
-            print(sys.getrecursionlimit())
-        """)
-        assert words == ["refused"] * 8 + [str(limit)]
-
-
-@contextlib.contextmanager
-def tracing(started):
-    previous = sys.gettrace()
-    sys.settrace(lambda frame, event, argument: started.append(frame.f_code))
-    try:
-        yield
-    finally:
-        sys.settrace(previous)
-
-
-@contextlib.contextmanager
-def monitoring(started):
-    if not hasattr(sys, "monitoring"):
-        pytest.skip("needs Python 3.12")
-    tool, event = sys.monitoring.PROFILER_ID, sys.monitoring.events.PY_START
-    sys.monitoring.use_tool_id(tool, "test")
-    sys.monitoring.register_callback(tool, event, lambda code, offset: started.append(code))
-    sys.monitoring.set_events(tool, event)
-    try:
-        yield
-    finally:
-        sys.monitoring.set_events(tool, 0)
-        sys.monitoring.free_tool_id(tool)
-
-
-class TestOtherTools:
-    @pytest.mark.parametrize("order", [list, reversed])
-    @pytest.mark.parametrize("tool", [tracing, monitoring])
-    def test_tracers_see_the_code_that_runs(self, tool, order):
-        started = []
-        first, second = order([tool(started), hooked(replacing(leaf, negate))])
-        with first, second:
-            result = branch(1)
-        assert result == -2
-        assert {branch.__code__, negate.__code__} <= set(started)
-        assert leaf.__code__ not in started
-
-    @pytest.fixture(params=["torch", "paddle"])
-    def framework(self, request, monkeypatch):
-        """A function that compiles, and a tensor."""
-        module = pytest.importorskip(request.param)
-        if request.param == "torch":
-            return lambda function: module.compile(function, backend="eager"), module.ones([2])
-        monkeypatch.setenv("MIN_GRAPH_SIZE", "0")
-        return lambda function: module.jit.to_static(function, full_graph=False), module.ones([2])
-
-    def test_a_compiled_function_called_under_the_hook(self, framework):
-        compile_function, ones = framework
-        compiled = compile_function(lambda x: x * 3)
-        with hooked(replacing(leaf, negate)):
-            results = [compiled(ones).tolist(), leaf(1), compiled(ones).tolist(), leaf(1)]
-        assert results == [[3, 3], -1, [3, 3], -1]
-
-    @pytest.mark.parametrize("already_hooked", [False, True])
-    def test_the_hook_set_while_torchs_is_installed(self, already_hooked):
-        torch = pytest.importorskip("torch")
-
-        @torch.compiler.disable
-        def inside():
-            return run_instead(negate, leaf, 5)
-
-        compiled = torch.compile(lambda x: (x + 1) * inside() + 1, backend="eager")
-        with hooked(replacing(leaf, negate) if already_hooked else None):
-            results = [compiled(torch.ones(1)).item(), compiled(torch.ones(1)).item(), leaf(1)]
-        assert results == [-9, -9, -1 if already_hooked else 2]
-
-    @pytest.mark.parametrize("already_hooked", [False, True])
-    @pytest.mark.parametrize("name", ["torch", "paddle"])
-    def test_both_callbacks_are_set_at_once(self, name, already_hooked):
-        module = pytest.importorskip(name)
-        if name == "torch":
-            set_theirs, theirs = module._C._dynamo.eval_frame.set_eval_frame, False
-        else:
-            set_theirs = module.framework.core.set_eval_frame
-            theirs = lambda frame, **_: CustomCode(None, False)  # noqa: E731
-        callback = replacing(leaf, negate)
-        with hooked(callback if already_hooked else None):
-            previous = set_theirs(theirs)
-            result = call_with(callback, branch, 1)
-            set_theirs(previous)
-        assert result == -2
