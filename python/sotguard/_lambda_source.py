@@ -24,7 +24,7 @@ class LambdaSource:
     """
 
     def __init__(self, terms: Sequence[Term], given: Sequence[Term] = ()) -> None:
-        self._namespace: dict[str, object] = {"__builtins__": {}}
+        self._namespace: dict[str, object] = {}
         self._names: dict[Term, str] = {}
         self._taken = {"frame", "__builtins__"}
         self._numbers = itertools.count()
@@ -102,12 +102,14 @@ class LambdaSource:
     def _write_operation(self, term: Applied, nesting: int) -> str:
         if nesting > _MAX_NESTING:
             raise ValueError("the guard nests `and`, `or` and `if` too deeply for Python")
-        text = term.operation.text
-        pieces = [text[0]]
-        for position, operand in enumerate(term.operands):
-            written = self._write_operand(operand, nesting + 1, term.operation.may_skip(position))
-            dotted = isinstance(operand, Literal) and text[position + 1].startswith(".")
-            pieces += [f"({written})" if dotted else written, text[position + 1]]
+        operation = term.operation
+        pieces = list(operation.text)
+        # In the order of evaluation, where the test of `a if test else b` comes first.
+        for position in sorted(range(len(term.operands)), key=operation.may_skip):
+            operand = term.operands[position]
+            written = self._write_operand(operand, nesting + 1, operation.may_skip(position))
+            dotted = isinstance(operand, Literal) and operation.text[position + 1].startswith(".")
+            pieces[position] += f"({written})" if dotted else written
         return "".join(pieces)
 
     def _write_operand(self, term: Term, nesting: int, skippable: bool) -> str:

@@ -1,0 +1,1 @@
+"""A differential fuzzer: the engine against plain Python, on objects that keep changing."""
