@@ -46,6 +46,42 @@ struct Exact {
   int64_t rest = 0;
 };
 
+template <npy_intp kSize>
+constexpr std::integral_constant<npy_intp, kSize> kBytes;
+
+template <typename T>
+T LoadNative(const char* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <typename T>
+T LoadSwapped(const char* address) {
+  if constexpr (sizeof(T) == 8) {
+    return std::bit_cast<T>(__builtin_bswap64(LoadNative<uint64_t>(address)));
+  } else if constexpr (sizeof(T) == 4) {
+    return std::bit_cast<T>(__builtin_bswap32(LoadNative<uint32_t>(address)));
+  } else {
+    std::array<char, sizeof(T)> bytes;
+    std::reverse_copy(address, address + sizeof(T), bytes.begin());
+    return LoadNative<T>(bytes.data());
+  }
+}
+
+// False if any may have been rounded.
+template <typename T, T (*kLoad)(const char*), typename Stride>
+bool Widen(const char* data, Stride stride, npy_intp count, double* doubles) {
+  uint64_t magnitudes = 0;
+  for (npy_intp index = 0; index < count; ++index) {
+    const T value = kLoad(data + index * stride);
+    doubles[index] = static_cast<double>(value);
+    if constexpr (std::is_same_v<T, uint64_t>) magnitudes |= value;
+    if constexpr (std::is_same_v<T, int64_t>) magnitudes |= value < 0 ? ~value : value;
+  }
+  return !std::is_same_v<T, long double> && magnitudes >> 53 == 0;
+}
+
 // Real numbers at even distances: the elements of a row, or one part of each if they are complex.
 struct Reals {
   // Calls `visit` with a value of their C++ type.
@@ -74,25 +110,17 @@ struct Reals {
 
   template <typename T>
   T Load(npy_intp index) const {
-    std::array<char, sizeof(T)> bytes;
-    std::memcpy(bytes.data(), data + index * stride, sizeof(T));
-    if (swapped) std::ranges::reverse(bytes);
-    T value;
-    std::memcpy(&value, bytes.data(), sizeof(T));
-    return value;
+    return swapped ? LoadSwapped<T>(data + index * stride) : LoadNative<T>(data + index * stride);
   }
 
-  // False if any may have been rounded.
   bool ToDoubles(npy_intp first, npy_intp count, double* doubles) const {
+    const char* start = data + first * stride;
     return WithType([&]<typename T>(T) {
-      bool exact = !std::is_same_v<T, long double>;
-      for (npy_intp index = 0; index < count; ++index) {
-        doubles[index] = static_cast<double>(Load<T>(first + index));
-        if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
-          exact &= std::abs(doubles[index]) < 0x1p53;
-        }
-      }
-      return exact;
+      if (swapped) return Widen<T, LoadSwapped<T>>(start, stride, count, doubles);
+      // With a constant stride the loop is vectorised.
+      if (stride == sizeof(T))
+        return Widen<T, LoadNative<T>>(start, kBytes<sizeof(T)>, count, doubles);
+      return Widen<T, LoadNative<T>>(start, stride, count, doubles);
     });
   }
 
@@ -173,9 +201,6 @@ bool SameSpacedBytes(const Row& left, const Row& right, npy_intp count, Size siz
   }
   return true;
 }
-
-template <size_t kSize>
-constexpr std::integral_constant<size_t, kSize> kBytes;
 
 bool SameBytes(const Row& left, const Row& right, npy_intp count) {
   const npy_intp size = PyDataType_ELSIZE(left.dtype);

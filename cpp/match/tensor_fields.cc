@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/user_code.h"
+#include "match/numpy_api.h"
 
 namespace sotguard {
 namespace {
@@ -31,9 +32,10 @@ py::object Method(py::handle tensor) {
   return Attribute<kName>(tensor)();
 }
 
-template <Literal kName>
+// By number, since reading `flags.writeable` of a broadcast array can warn.
+template <int kFlag>
 py::object Flag(py::handle array) {
-  return Attribute<kName>(Attribute<"flags">(array));
+  return py::bool_((py::cast<int64_t>(Attribute<"num">(Attribute<"flags">(array))) & kFlag) != 0);
 }
 
 template <Getter kGet>
@@ -47,6 +49,10 @@ py::object AsText(py::handle tensor) {
   const py::object value = kGet(tensor);
   return value.is_none() ? value : py::str(value);
 }
+
+constexpr TensorField kDtype{"dtype", Attribute<"dtype">};
+constexpr TensorField kShape{"shape", AsTuple<Attribute<"shape">>};
+constexpr TensorField kStrides{"strides", AsTuple<Attribute<"strides">>};
 
 py::object Nothing(py::handle /*tensor*/) { return py::none(); }
 py::object Never(py::handle /*tensor*/) { return py::bool_(false); }
@@ -64,7 +70,9 @@ bool HasPartShapes(py::handle tensor) {
 
 py::object TorchShape(py::handle tensor) {
   if (HasPartShapes(tensor)) return py::make_tuple(py::none()) * Method<"dim">(tensor);
-  return AsTuple<Attribute<"shape">>(tensor);
+  // An uninitialised parameter refuses to give its shape, but gives its size.
+  const py::object shape = kShape.Read(tensor);
+  return shape.is_none() ? AsTuple<Method<"size">>(tensor) : shape;
 }
 
 py::object TorchPartShapes(py::handle tensor) {
@@ -80,8 +88,8 @@ py::object TorchDispatchKeys(py::handle tensor) {
 constexpr TensorField kNumPyFields[] = {
     {"device", Cpu, true},
     {"requires_grad", Never, true},
-    {"writeable", Flag<"writeable">},
-    {"aligned", Flag<"aligned">},
+    {"writeable", Flag<NPY_ARRAY_WRITEABLE>},
+    {"aligned", Flag<NPY_ARRAY_ALIGNED>},
 };
 
 constexpr TensorField kTorchFields[] = {
@@ -115,10 +123,6 @@ constexpr TensorField kOtherFields[] = {
     {"requires_grad", Attribute<"requires_grad">},
     {"weak_type", Attribute<"weak_type">},
 };
-
-constexpr TensorField kDtype{"dtype", Attribute<"dtype">};
-constexpr TensorField kShape{"shape", AsTuple<Attribute<"shape">>};
-constexpr TensorField kStrides{"strides", AsTuple<Attribute<"strides">>};
 
 constexpr TensorFields kNumPy{kDtype, kShape, kStrides, kNumPyFields};
 constexpr TensorFields kTorch{

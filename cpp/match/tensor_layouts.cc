@@ -108,8 +108,8 @@ int64_t PaddleDtypeCode(py::handle dtype) {
   if (!data_type) return -1;
   py::object found = Own(dtype.ptr());
   if (!HasClass(dtype, data_type)) {
-    if (!HasClass(dtype, LoadedClass("paddle.base.libpaddle", "VarDesc").attr("VarType")))
-      return -1;
+    const py::object var_desc = LoadedClass("paddle.base.libpaddle", "VarDesc");
+    if (!var_desc || !HasClass(dtype, py::object(var_desc.attr("VarType")))) return -1;
     found = py::module_::import("paddle.pir.core").attr("vartype_to_datatype").attr("get")(dtype);
   }
   return found.is_none() ? -1 : py::int_(found).cast<int64_t>();

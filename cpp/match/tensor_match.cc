@@ -89,9 +89,13 @@ class TensorMatch final : public Predicate {
 
   uint64_t Hash() const override {
     uint64_t hash = Mix(Mix(shape_.Hash(), shape_.Family()), type_.ptr());
-    hash = Mix(Mix(hash, DtypeHash().value_or(0)), strides_ ? strides_->Hash() : 0);
-    // One that may equal no other must not crowd a bucket with its like.
-    return traits_ || !strides_ ? hash : Mix(hash, this);
+    hash = Mix(hash, strides_ ? strides_->Hash() : 0);
+    // Whatever Equals compares by address is hashed by it, or unequal ones would crowd a bucket.
+    const void* dtype = numpy_dtype_ ? AsObject(numpy_dtype_->descr()) : dtype_.ptr();
+    hash = Mix(hash, DtypeHash().value_or(Mix(0, dtype)));
+    if (traits_) return hash;
+    for (const py::object& other : others_) hash = Mix(hash, other.ptr());
+    return Mix(hash, reported_strides_.ptr());
   }
 
   bool Equals(const Predicate& other) const override {

@@ -42,8 +42,7 @@ class BaseClass {
         std::ranges::count(harmless_hooks_, ClassAttribute(type, hook_name_)) == 0) {
       return false;
     }
-    return ClassAttribute(type, dlpack_name) != nullptr &&
-           std::ranges::all_of(getters_, [&](PyObject* name) { return IsNative(type, name); });
+    return std::ranges::all_of(getters_, [&](PyObject* name) { return IsNative(type, name); });
   }
 
   Evidence evidence = Evidence::kNone;
@@ -66,7 +65,7 @@ BaseClass numpy_class;
 BaseClass torch_class;
 BaseClass paddle_class;
 
-Framework Classify(PyTypeObject* type) {
+Framework ReadableFramework(PyTypeObject* type) {
   const auto reads = [&](const BaseClass& base) {
     return base.evidence == Evidence::kConfirmed && base.SpeaksFor(type);
   };
@@ -78,6 +77,8 @@ Framework Classify(PyTypeObject* type) {
 struct ClassifiedType {
   const PyTypeObject* type = nullptr;
   unsigned int version = 0;
+  bool is_tensor = false;
+  // Whose memory layout tells the truth about its instances.
   Framework framework = Framework::kOther;
 };
 
@@ -87,17 +88,17 @@ ClassifiedType& SlotOf(const PyTypeObject* type) {
   return classified_types[type->tp_version_tag % classified_types.size()];
 }
 
-Framework ReadableFramework(Witness witness, PyTypeObject* type) {
+ClassifiedType Classify(PyTypeObject* type) {
   const ClassifiedType& cached = SlotOf(type);
-  if (cached.type == type && cached.version == type->tp_version_tag && !witness.recording()) {
-    return cached.framework;
+  if (cached.type == type && cached.version == type->tp_version_tag) [[likely]] {
+    return cached;
   }
-  if (!ExpectUnchanged(witness, type)) {
-    return witness.recording() ? Framework::kOther : Classify(type);
-  }
-  const Framework framework = Classify(type);
-  if (type->tp_version_tag != 0) SlotOf(type) = {type, type->tp_version_tag, framework};
-  return framework;
+  const bool is_tensor = ClassAttribute(type, dlpack_name) != nullptr;
+  const Framework framework = is_tensor ? ReadableFramework(type) : Framework::kOther;
+  const bool has_version = ExpectUnchanged(Witness(), type) && type->tp_version_tag != 0;
+  const ClassifiedType classified{type, type->tp_version_tag, is_tensor, framework};
+  if (has_version) SlotOf(type) = classified;
+  return classified;
 }
 
 void RememberTorch() {
@@ -153,7 +154,7 @@ uint64_t ExpectLowBits(Witness witness, Cell base, ptrdiff_t offset, int count) 
 
 }  // namespace
 
-bool IsTensor(PyObject* value) { return ClassAttribute(Py_TYPE(value), dlpack_name) != nullptr; }
+bool IsTensor(PyObject* value) { return Classify(Py_TYPE(value)).is_tensor; }
 
 void TensorMemory::LearnNumPy() {
   dlpack_name = StaticName("__dlpack__");
@@ -180,7 +181,8 @@ void TensorMemory::Learn(py::handle tensor) {
 }
 
 TensorMemory TensorMemory::OpenOther(Witness witness, Cell value, PyTypeObject* type) {
-  const Framework framework = ReadableFramework(witness, type);
+  if (witness.recording() && !ExpectUnchanged(witness, type)) return {};
+  const Framework framework = Classify(type).framework;
   if (framework == Framework::kNumPy) return OfArray(value);
   if (framework == Framework::kTorch) {
     const Cell impl = witness.Follow(value, torch_.handle);
