@@ -56,8 +56,11 @@ from ._core import (
 )
 from ._derive import Place, guards_for, register_rule
 from ._explain import Explanation, Mismatch
+from ._frame_cache import FrameCache
 from ._hook import CustomCode
 from ._make_guard import GuardMismatchError, make_guard
+from ._miss import RecompileWarning
+from ._specialize import CacheInfo, Specialized, specialize
 from ._stringified import FasterStringifiedExpression, StringifiedExpression, union_free_vars
 
 __all__ = [
@@ -65,6 +68,7 @@ __all__ = [
     "AttributeExprNode",
     "AttributeMatchGuard",
     "BinaryExprNode",
+    "CacheInfo",
     "CallExprNode",
     "ClassMatchGuard",
     "ConstantExprNode",
@@ -81,6 +85,7 @@ __all__ = [
     "FieldExprNode",
     "FieldsMatchGuard",
     "FloatCloseGuard",
+    "FrameCache",
     "FrameExprNode",
     "GlobalVarExprNode",
     "GuardBase",
@@ -110,7 +115,9 @@ __all__ = [
     "NumpyDtypeMatchGuard",
     "Place",
     "RangeMatchGuard",
+    "RecompileWarning",
     "ShapeMatchGuard",
+    "Specialized",
     "StringifiedExpression",
     "TensorDistMetaMatchGuardNode",
     "TensorMatchGuard",
@@ -123,5 +130,6 @@ __all__ = [
     "merge_guard",
     "register_rule",
     "set_eval_frame",
+    "specialize",
     "union_free_vars",
 ]

@@ -46,9 +46,8 @@ class FrameCache(FrameDispatcher):
             or len(translation) != 2
             or hasattr(translation, "code")
         ):
-            raise TypeError(
-                f"translate must return a pair (custom_code, chain), not {type(translation).__name__}"
-            )
+            kind = type(translation).__name__
+            raise TypeError(f"translate must return a pair (custom_code, chain), not {kind}")
         custom_code, chain = translation
         if chain is not None:
             self._reporter.store(name, cache, frame, tuple(chain), custom_code)

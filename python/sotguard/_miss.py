@@ -8,7 +8,7 @@ from ._core import GuardedCache, GuardNodeBase, GuardTree
 
 logger = logging.getLogger("sotguard")
 
-# warn_once <- a reporting method <- the miss handler <- the user's call, through native code.
+# _warn_once <- a reporting method <- the miss handler <- the user's call, through native code.
 _CALLER_STACKLEVEL = 4
 
 
@@ -41,25 +41,29 @@ class MissReporter:
         frame: object,
         chain: Sequence[GuardNodeBase],
         payload: object,
-    ) -> int | None:
-        """Add an entry and return its index, unless it misses the frame that it was built for.
+    ) -> bool:
+        """Add an entry, unless it misses the frame that it was built for. Say whether it was.
 
         Such a chain does not describe what the payload was compiled from, so any hit on it could
         be wrong.
         """
         tree = GuardTree([chain])
         if tree.lookup(frame) is not None:
-            return cache.add(chain, payload)
+            cache.add(chain, payload)
+            return True
         reason = str(tree.explain(frame)).removeprefix("entry 0: ")
         message = (
             f"the new entry for {name} misses the inputs it was built for and was not stored: "
             f"{reason}"
         )
         logger.info("%s", message)
-        self.warn_once(name, "misses its own inputs", message)
-        return None
+        self._warn_once(name, "misses its own inputs", message)
+        return False
 
-    def warn_once(self, name: str, fault: str, message: str) -> None:
+    def warn_of_churn(self, name: str, details: str) -> None:
+        self._warn_once(name, "recompiles steadily", f"{name} has recompiled {details}")
+
+    def _warn_once(self, name: str, fault: str, message: str) -> None:
         """Issue a `RecompileWarning` at the user's call, the first time `name` has this fault."""
         claim = object()
         if self._warned.setdefault((name, fault), claim) is claim:  # atomic between threads

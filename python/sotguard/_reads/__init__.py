@@ -1,0 +1,5 @@
+"""Guards the globals and closure variables that a builder reads."""
+
+from .snapshot import EntryGuards
+
+__all__ = ["EntryGuards"]

@@ -1,0 +1,90 @@
+"""Which code is followed, and the variables of each piece of it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, MethodType
+
+from .bytecode import Path, Root, Use
+from .places import Place
+
+
+@dataclass(eq=False)
+class Variable:
+    """Everything that a variable may hold and every use of it, whatever the order."""
+
+    values: dict[int, Place | Scope] = field(default_factory=dict)
+    uses: list[tuple[Scope, Use]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The code of `function`, or code nested in it."""
+
+    function: FunctionType
+    code: CodeType
+    parent: Scope | None = None
+    # It may first run after the builder has returned, where its writes cannot be observed.
+    deferred: bool = False
+    # What it returns goes straight into the cache, and so does not run during the build.
+    returns_entry: bool = False
+    # The function was passed in, so what it captures is guarded along with the arguments.
+    is_argument: bool = False
+
+    def owner_of(self, path: Path) -> Scope | None:
+        """The scope whose variable `path` starts at, unless it starts outside the function."""
+        if path.root not in (Root.CELL, Root.LOCAL):
+            return None
+        scope: Scope | None = self
+        while scope and path.root is Root.CELL and path.name in scope.code.co_freevars:
+            scope = scope.parent
+        return scope
+
+
+def _top_level(module: object) -> str:
+    return str(module or "").partition(".")[0]
+
+
+def _package_names(function: FunctionType) -> set[str]:
+    namespace = function.__globals__
+    name = namespace.get("__name__")
+    return {_top_level(name), _top_level(namespace.get("__package__") or name)}
+
+
+class Package:
+    """The top-level package of a builder, whose functions and classes are followed."""
+
+    def __init__(self, builder: object) -> None:
+        self._names: set[str] = set()
+        pending, seen = [builder], set()
+        while pending:
+            inner = pending.pop()
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                pending += self._include(inner)
+
+    def _include(self, builder: object) -> list[object]:
+        """Take in the package of `builder`, or else return what it stands for."""
+        if isinstance(builder, MethodType):
+            return [builder.__func__]
+        if isinstance(builder, functools.partial):
+            return [builder.func]
+        if not isinstance(builder, type) and hasattr(builder, "__wrapped__"):
+            return [builder.__wrapped__]
+        if not isinstance(builder, FunctionType):
+            self._names.add(_top_level(getattr(builder, "__module__", None)))
+            return []
+        self._names |= _package_names(builder)
+        if not builder.__code__.co_flags & inspect.CO_VARARGS:
+            return []
+        # A wrapper made without functools.wraps has the real builder in its closure.
+        cells = [Place.root("cell", cell) for cell in builder.__closure__ or ()]
+        contents = [cell.attribute("cell_contents").value for cell in cells]
+        return [value for value in contents if isinstance(value, FunctionType)]
+
+    def __contains__(self, value: object) -> bool:
+        if isinstance(value, FunctionType):
+            return not self._names.isdisjoint(_package_names(value))
+        return isinstance(value, type) and _top_level(value.__module__) in self._names

@@ -1,0 +1,514 @@
+"""Follows a builder's code over the live objects, to find what it may read and write.
+
+Every path that the code reads is required whole. Following a value into a local variable or a
+callee only adds to that: the fields that are read from it there, and the writes made to it.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import inspect
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, MutableMapping
+from dataclasses import replace
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from .._derive import is_plain_data
+from .._signature import name_of
+from .bytecode import (
+    COMPUTED_ITEM,
+    Action,
+    Arguments,
+    Operand,
+    Path,
+    Root,
+    Step,
+    Use,
+    item_step,
+    paths_in,
+    uses_in,
+)
+from .places import Place
+from .requirements import Requirements
+from .scopes import Package, Scope, Variable
+from .writes import (
+    MUTABLE_CONTAINERS,
+    READING_AND_WRITING_METHODS,
+    WRITING_METHODS,
+    Writes,
+    writes_to_first_argument,
+)
+
+# Past this many steps a value is guarded whole, and not looked into.
+_MAX_DEPTH = 32
+_STORES = (Action.ASSIGN, Action.UPDATE)
+_MUTATING_METHODS = WRITING_METHODS | READING_AND_WRITING_METHODS
+_LOOKUP_METHODS = (
+    MappingProxyType.get,
+    *(
+        getattr(mapping, name)
+        for mapping in (dict, OrderedDict, MutableMapping)
+        for name in ("get", "pop", "setdefault")
+    ),
+)
+_CALLABLE_PARTS: dict[type, tuple[str, ...]] = {
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget",),
+}
+
+
+def _unwrapped(value: object) -> object:
+    """As `inspect.unwrap`, without waking an object that makes up attributes."""
+    for _ in range(_MAX_DEPTH):
+        wrapped = inspect.getattr_static(value, "__wrapped__", None)
+        if not callable(wrapped):
+            break
+        value = wrapped
+    return value
+
+
+def _is_bound_method(value: object) -> bool:
+    if not isinstance(value, MethodType | BuiltinMethodType):
+        return False
+    return not isinstance(value.__self__, ModuleType | None)
+
+
+def _is_mutating_method(value: object, receiver: object) -> bool:
+    is_containers = isinstance(receiver, MUTABLE_CONTAINERS) and _is_bound_method(value)
+    return is_containers and getattr(value, "__name__", None) in _MUTATING_METHODS
+
+
+def _writes_later(scope: Scope, use: Use) -> bool:
+    # A variable may hold a copy by the time it is written to, so only a direct write is certain.
+    return scope.deferred and scope.owner_of(use.path) is None
+
+
+class Tracer:
+    """One pass over a builder and the code that it reaches. Places in `ignored` are not read."""
+
+    def __init__(self, builder: object, ignored: Container[Hashable]) -> None:
+        self.writes = Writes()
+        self.requirements = Requirements(self.writes, ignored)
+        self._builder = builder
+        self._ignored = ignored
+        self._package = Package(builder)
+        self._tasks: deque[Callable[[], object]] = deque()
+        self._done: set[Hashable] = set()
+        self._roots: dict[int, Place] = {}
+        self._variables: dict[tuple[Scope, str], Variable] = defaultdict(Variable)
+        self._mentioned_names: set[str] = set()
+        self._unmentioned_members: dict[str, list[Place]] = defaultdict(list)
+
+    def trace(self, arguments: Mapping[str, object] | None, reachable: Iterable[object]) -> None:
+        """Follow the builder, and the functions and classes `reachable` from its arguments.
+
+        `arguments` are given if they were bound to the builder's own parameters.
+        """
+        builder = self._builder
+        place = self._root(name_of(builder), builder)
+        if arguments is not None and isinstance(builder, FunctionType):
+            self.requirements.identity(place.attribute("__code__"))
+            scope = Scope(builder, builder.__code__, returns_entry=True)
+            self._enter(scope)
+            for name, value in arguments.items():
+                if type(value) in self._package:
+                    self._bind(self._variables[scope, name], self._class_root(type(value)))
+        else:
+            self._call(place, None, Arguments())
+        for value in reachable:
+            if isinstance(value, type):
+                self._follow_class(value)
+            elif callable(value):
+                for function in value, _unwrapped(value):
+                    if isinstance(function, FunctionType) and function in self._package:
+                        self._enter(
+                            Scope(function, function.__code__, deferred=True, is_argument=True)
+                        )
+        while self._tasks:
+            self._tasks.popleft()()
+
+    def _later(self, task: Callable[..., object], *args: object) -> None:
+        self._tasks.append(functools.partial(task, *args))
+
+    def _is_first(self, *task: Hashable) -> bool:
+        is_first = task not in self._done
+        self._done.add(task)
+        return is_first
+
+    # Roots
+
+    def _root(self, label: str, value: object) -> Place:
+        if id(value) not in self._roots:
+            self._roots[id(value)] = Place.root(label, value)
+        return self._roots[id(value)]
+
+    def _class_root(self, cls: type) -> Place:
+        return self._root(cls.__qualname__, cls)
+
+    def _namespace(self, namespace: dict[str, Any]) -> Place:
+        is_builders = namespace is getattr(self._builder, "__globals__", None)
+        label = "globals()" if is_builders else f"vars({namespace.get('__name__')})"
+        return self._root(label, namespace)
+
+    # Scopes and variables
+
+    def _enter(self, scope: Scope) -> None:
+        if self._is_first(scope):
+            for name in scope.code.co_names:
+                self._mention(name)
+            for use in uses_in(scope.code):
+                self._later(self._start, scope, use)
+
+    def _variable(self, scope: Scope, path: Path) -> Variable | None:
+        owner = scope.owner_of(path)
+        return self._variables[owner, path.name] if owner else None
+
+    def _start(self, scope: Scope, use: Use) -> None:
+        path, function = use.path, scope.function
+        assigns_root = use.action in _STORES and not path.steps
+        if variable := self._variable(scope, path):
+            if not assigns_root:
+                variable.uses.append((scope, use))
+                for value in variable.values.values():
+                    self._later(self._apply, scope, use, value)
+        elif path.root is Root.CODE:
+            self._apply(
+                scope, use, Scope(function, path.name, scope, is_argument=scope.is_argument)
+            )
+        elif path.root is Root.MODULE:
+            self._start_at_import(scope, use)
+        elif path.root is Root.GLOBAL:
+            namespace = self._namespace(function.__globals__)
+            if not assigns_root and namespace.item(path.name).absence:
+                self._read(namespace.item(path.name), scope.deferred)
+                namespace = self._namespace(function.__builtins__)
+            self._apply(scope, use, namespace, Step(False, path.name))
+        elif not scope.is_argument:
+            cell = (function.__closure__ or ())[function.__code__.co_freevars.index(path.name)]
+            self._apply(scope, use, self._root(path.name, cell), Step(True, "cell_contents"))
+
+    def _start_at_import(self, scope: Scope, use: Use) -> None:
+        try:
+            name = importlib.util.resolve_name(
+                use.path.name, scope.function.__globals__.get("__package__")
+            )
+        except ImportError:
+            return
+        steps = (Step(False, name), *use.path.steps)
+        # The import itself may add the module, or a submodule as an attribute of it.
+        place = modules = self._root("sys.modules", sys.modules)
+        for step in steps:
+            if place.child(step).absence:
+                self.writes.record(place, step, accumulates=False)
+            place = place.child(step)
+            if not isinstance(place.value, ModuleType):
+                break
+        self._apply(scope, use, modules, steps[0])
+
+    def _bind(self, variable: Variable, value: Place | Scope) -> None:
+        if isinstance(value, Place) and (value.absence or value.is_atom or value.is_made_on_demand):
+            return
+        key = id(value.value if isinstance(value, Place) else value.code)
+        if key not in variable.values:
+            variable.values[key] = value
+            for scope, use in variable.uses:
+                self._later(self._apply, scope, use, value)
+
+    def _pass_arguments(
+        self, caller: Scope, arguments: Arguments, callee: Scope, skip: int
+    ) -> None:
+        self._enter(callee)
+        code = callee.code
+        names = code.co_varnames[skip : code.co_argcount]
+        passed = [*zip(names, arguments.positional, strict=False), *arguments.keywords.items()]
+        for name, operand in passed:
+            self._use_operand(caller, operand, Action.BIND, self._variables[callee, name])
+
+    def _use_operand(
+        self, scope: Scope, operand: Operand, action: Action, detail: object = None, *steps: Step
+    ) -> None:
+        for path in paths_in(operand):
+            use = Use(action, replace(path, steps=path.steps + steps), detail)
+            if self._is_first(scope, use):
+                self._later(self._start, scope, use)
+
+    # Uses
+
+    def _apply(self, scope: Scope, use: Use, start: Place | Scope, *first: Step) -> None:
+        if isinstance(start, Scope):
+            self._apply_to_nested_code(scope, use, start)
+            return
+        steps = (*first, *use.path.steps)
+        # These uses act on the holder of their last step, which need not exist.
+        held = steps[-1] if steps and use.action in (*_STORES, Action.CALL) else None
+        place = self._walk(scope, use, start, steps[:-1] if held else steps)
+        if place and held and use.action in _STORES:
+            accumulates = use.action is Action.UPDATE or held is COMPUTED_ITEM
+            self.writes.record(
+                place, held, accumulates=accumulates, deferred=_writes_later(scope, use)
+            )
+            return
+        if place and held:
+            if self._is_lookup(scope, place, held, use.detail):
+                return
+            place = self._walk(scope, use, place, (held,))
+        if place:
+            self._act(scope, use, place)
+
+    def _apply_to_nested_code(self, scope: Scope, use: Use, nested: Scope) -> None:
+        if use.action in _STORES or (
+            use.action is Action.RETURN and scope.returns_entry and not use.path.steps
+        ):
+            return
+        if use.action is Action.BIND and (variable := self._target(scope, use)):
+            self._bind(variable, nested)
+        elif use.action is Action.CALL and not use.path.steps:
+            callee = replace(nested, deferred=scope.deferred)
+            self._pass_arguments(scope, use.detail, callee, skip=0)
+        else:
+            self._enter(replace(nested, deferred=True))
+
+    def _target(self, scope: Scope, use: Use) -> Variable | None:
+        return use.detail if isinstance(use.detail, Variable) else self._variable(scope, use.detail)
+
+    def _walk(self, scope: Scope, use: Use, place: Place, steps: Iterable[Step]) -> Place | None:
+        """Take `steps`. Where one cannot be taken, account for the place reached instead."""
+        for step in steps:
+            is_element = isinstance(place.value, np.ndarray) and not step.is_attribute
+            is_leaf = (
+                place.is_atom or place.depth >= _MAX_DEPTH or (place.is_tensor and not is_element)
+            )
+            if is_leaf or step is COMPUTED_ITEM:
+                self._stop_at(scope, use, place, step)
+                return None
+            if is_element:
+                self._read(place, scope.deferred)
+            child = place.child(step)
+            if child.absence:
+                if isinstance(place.value, defaultdict):
+                    self.writes.record(place, step, accumulates=False)
+                # On a class that stands for `self`, it is an attribute of the instance.
+                is_field = place.parent is None and isinstance(place.value, type)
+                if not is_field and use.action not in (*_STORES, Action.MUTATE):
+                    self._read(child, scope.deferred)
+                return None
+            place = child
+        return place
+
+    def _stop_at(self, scope: Scope, use: Use, place: Place, step: Step) -> None:
+        if use.action in (*_STORES, Action.MUTATE):
+            self.writes.record(place, accumulates=True, deferred=_writes_later(scope, use))
+            return
+        self._read(place, scope.deferred)
+        if step is not COMPUTED_ITEM:
+            return
+        if type(place.value) in self._package:
+            self._call(place.attribute("__getitem__"), scope, Arguments())
+        may_mutate = use.action is Action.CALL and use.path.steps[-1].key in _MUTATING_METHODS
+        if may_mutate or isinstance(place.value, defaultdict):
+            # In plain data, a method with such a name can only be a container's.
+            is_sure = may_mutate and is_plain_data(place.value)
+            self.writes.record(place, accumulates=is_sure, deferred=_writes_later(scope, use))
+
+    def _is_lookup(self, scope: Scope, holder: Place, method: Step, arguments: Arguments) -> bool:
+        """Treat `mapping.get("key")` and the like as `mapping["key"]`, if it is such a call."""
+        key = item_step(arguments.positional[0]) if arguments.positional else COMPUTED_ITEM
+        function = getattr(type(holder.value), method.key, None) if method.is_attribute else None
+        if key is COMPUTED_ITEM or not any(function is lookup for lookup in _LOOKUP_METHODS):
+            return False
+        if method.key != "get":
+            self.writes.record(holder, key, accumulates=False)
+        self._read(holder.child(key), scope.deferred)
+        return True
+
+    def _act(self, scope: Scope, use: Use, place: Place) -> None:
+        match use.action:
+            case Action.CALL:
+                self._call(place, scope, use.detail)
+                if place.parent and _is_mutating_method(place.value, place.parent.value):
+                    self.writes.record(
+                        place.parent, accumulates=True, deferred=_writes_later(scope, use)
+                    )
+            case Action.MUTATE:
+                self.writes.record(place, accumulates=True, deferred=_writes_later(scope, use))
+            case Action.TEST_KEY if isinstance(place.value, Mapping):
+                self.requirements.membership(place, use.detail)
+            case Action.RETURN if scope.returns_entry and isinstance(place.value, FunctionType):
+                self._read_identity(place)
+            case _:
+                self._read(place, deferred=True)
+        if use.action is Action.COMPARE_IDENTITY and not place.is_made_on_demand:
+            self.requirements.content(place)  # which also tracks whether it is an argument
+        if use.action is Action.BIND and (variable := self._target(scope, use)):
+            self._bind(variable, place)
+
+    # Calls
+
+    def _call(self, place: Place, caller: Scope | None, arguments: Arguments) -> None:
+        value, deferred = place.value, bool(caller and caller.deferred)
+        self._read(place, deferred)
+        if caller and arguments.positional:
+            self._call_standard_function(value, caller, arguments)
+        if type(value) in self._package and not isinstance(value, type):
+            value = place.attribute("__call__").value
+            self._read(place.attribute("__call__"), deferred)
+        function, skip = value, 0
+        if isinstance(value, MethodType):
+            function, skip = value.__func__, 1
+        elif isinstance(value, type):
+            function, skip = inspect.getattr_static(value, "__init__"), 1
+        if caller and isinstance(function, FunctionType) and function in self._package:
+            callee = Scope(function, function.__code__, deferred=deferred)
+            self._pass_arguments(caller, arguments, callee, skip)
+
+    def _call_standard_function(
+        self, function: object, caller: Scope, arguments: Arguments
+    ) -> None:
+        subject, *rest = arguments.positional
+        if writes_to_first_argument(function):
+            self._use_operand(caller, subject, Action.MUTATE)
+        elif (function is getattr or function is hasattr) and rest:
+            name = item_step(rest[0]).key
+            if isinstance(name, str):
+                self._use_operand(caller, subject, Action.READ, None, Step(True, name))
+
+    # Whole values
+
+    def _read(self, place: Place, deferred: bool) -> None:
+        if place.key not in self._ignored and self._is_first(place, deferred):
+            self._later(self._read_now, place, deferred)
+
+    def _read_now(self, place: Place, deferred: bool) -> None:
+        value = place.value
+        if place.absence:
+            self.requirements.absence(place)
+        elif _is_bound_method(value):
+            self._read_method(place, deferred)
+        elif is_plain_data(value) and not place.is_tensor:
+            self.requirements.content(place)
+            self._read_objects_within(place, deferred)
+        else:
+            self._read_identity(place)
+            self._follow_callable(place, deferred)
+        self._follow_class(value if isinstance(value, type) else type(value))
+
+    def _read_identity(self, place: Place) -> None:
+        if place.parent is None:
+            return
+        if place.is_made_on_demand:
+            self._read(place.parent, deferred=True)
+        else:
+            self.requirements.identity(place)
+        if place.is_tensor:
+            self.requirements.metadata(place)
+
+    def _read_objects_within(self, place: Place, deferred: bool) -> None:
+        """Content says nothing of which tensor a container holds, or of what a function reads."""
+        if place.depth < _MAX_DEPTH and self._is_first(id(place.value), deferred):
+            for part in place.parts(atoms=False):
+                if part.is_tensor or not is_plain_data(part.value):
+                    self._read(part, deferred)
+                elif part.key not in self._ignored:
+                    self._read_objects_within(part, deferred)
+
+    def _read_method(self, place: Place, deferred: bool) -> None:
+        method = place.value
+        if place.parent and place.parent.value is method.__self__:
+            receiver = place.parent
+        else:
+            receiver = place.attribute("__self__")
+        function = getattr(method, "__func__", None)
+        if not place.is_made_on_demand or (function is None and receiver is not place.parent):
+            self._read_identity(place)
+        if _is_mutating_method(method, receiver.value) and function not in self._package:
+            self.writes.record(receiver, accumulates=True)
+            if method.__name__ in WRITING_METHODS:
+                return
+        self._read(receiver, deferred)
+        if function is not None:
+            self._read(place.attribute("__func__"), deferred)
+            self._bind_self(function, receiver, deferred)
+
+    def _bind_self(self, function: object, receiver: Place, deferred: bool) -> None:
+        function = _unwrapped(function)
+        if (
+            isinstance(function, FunctionType)
+            and function in self._package
+            and function.__code__.co_argcount
+        ):
+            scope = Scope(function, function.__code__, deferred=deferred)
+            self._bind(self._variables[scope, scope.code.co_varnames[0]], receiver)
+
+    def _follow_callable(self, place: Place, deferred: bool) -> None:
+        value = place.value
+        if isinstance(value, FunctionType) and value in self._package:
+            self._follow_function(place, deferred)
+        names = _CALLABLE_PARTS.get(type(value), ())
+        if (
+            callable(value)
+            and _unwrapped(value) is not value
+            and _unwrapped(value) in self._package
+        ):
+            names = ("__wrapped__",)
+        for name in names:
+            self._read(place.attribute(name), deferred)
+
+    def _follow_function(self, place: Place, deferred: bool) -> None:
+        function, code = place.value, place.value.__code__
+        self.requirements.identity(place.attribute("__code__"))
+        scope = Scope(function, code, deferred=deferred)
+        self._enter(scope)
+        if function.__defaults__:
+            defaults = place.attribute("__defaults__")
+            self._read(defaults, deferred=True)
+            names = code.co_varnames[: code.co_argcount]
+            for name, index in zip(
+                reversed(names), reversed(range(len(defaults.value))), strict=False
+            ):
+                self._bind(self._variables[scope, name], defaults.item(index))
+        if function.__kwdefaults__:
+            defaults = place.attribute("__kwdefaults__")
+            self._read(defaults, deferred=True)
+            for name in function.__kwdefaults__:
+                self._bind(self._variables[scope, name], defaults.item(name))
+
+    # Classes. Instances made during the build cannot be seen, so a member counts as read once
+    # any followed code mentions its name. Special methods are called without a mention.
+
+    def _follow_class(self, cls: type) -> None:
+        for base in cls.__mro__:
+            if base in self._package and self._is_first("class", id(base)):
+                for name, member in list(vars(base).items()):
+                    is_special = name.startswith("__") and not name.startswith("__annotate")
+                    is_method = isinstance(member, FunctionType | classmethod | staticmethod)
+                    if name in self._mentioned_names or (is_special and is_method):
+                        self._later(self._read_member, self._class_root(base), name)
+                    else:
+                        self._unmentioned_members[name].append(self._class_root(base))
+
+    def _mention(self, name: str) -> None:
+        self._mentioned_names.add(name)
+        for cls in self._unmentioned_members.pop(name, ()):
+            self._later(self._read_member, cls, name)
+
+    def _read_member(self, cls: Place, name: str) -> None:
+        member = vars(cls.value).get(name)
+        if isinstance(member, MemberDescriptorType | GetSetDescriptorType):  # instance storage
+            return
+        deferred = name == "__call__"  # the builder may be returning the instance
+        self._read(cls.attribute(name), deferred)
+        self._bind_self(member, cls, deferred)
