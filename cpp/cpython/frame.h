@@ -13,7 +13,8 @@ struct Frame {
     // A call that has not begun. `slots` holds the arguments in the order of `code`'s variables,
     // none of them in a cell yet, and `closure` holds the free variables.
     kEntering,
-    // `slots` is a running frame's own array, cells and free variables included.
+    // `object` is a function's real frame. User code can move its variables, so they are looked
+    // for anew on each read.
     kRunning,
   };
 
@@ -35,11 +36,16 @@ inline int ArgumentCount(const PyCodeObject* code) {
          ((code->co_flags & CO_VARKEYWORDS) != 0);
 }
 
-// Fills in `frame` for a function's real frame. False for module and class bodies and for frames
-// that are not in the middle of running, which are read through their attributes.
-bool ViewRunningFrame(PyFrameObject* real, Frame& frame);
+// False for module and class bodies, whose variables are in a mapping.
+bool KeepsLocalsInSlots(PyFrameObject* real);
 
-// A local of a kEntering or kRunning frame, or null if it is unbound.
+// Borrowed.
+PyCodeObject* CodeOf(PyFrameObject* real);
+
+// The names of the code's variables, arguments first. A borrowed tuple of interned strings.
+inline PyObject* VariableNames(PyCodeObject* code) { return code->co_localsplusnames; }
+
+// A local of a kEntering or kRunning frame, or null if it is unbound. `name` is interned.
 Cell ReadSlot(Witness witness, Cell frame, PyObject* name);
 
 }  // namespace sotguard

@@ -13,6 +13,9 @@ bool ExpectUnchanged(Witness witness, PyTypeObject* type);
 // outlives the trace. Call ExpectUnchanged first.
 PyObject* FindClassAttribute(Witness witness, PyTypeObject* type, PyObject* name);
 
+// Whether `type`, a subclass of the built-in `base`, has not overridden this method.
+bool ProveInherits(Witness witness, PyTypeObject* type, PyTypeObject* base, PyObject* method);
+
 // The class's own namespace, borrowed.
 PyObject* ClassDict(PyTypeObject* type);
 

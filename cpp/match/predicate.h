@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <typeinfo>
 #include <vector>
 
 #include "base/ref.h"
@@ -83,5 +84,9 @@ class Predicate {
   // Appends the weak references whose death makes it miss for good.
   virtual void ListWeakRefs(std::vector<py::handle>& /*refs*/) const {}
 };
+
+inline bool SamePredicate(const Predicate& a, const Predicate& b) {
+  return &a == &b || (typeid(a) == typeid(b) && a.Equals(b));
+}
 
 }  // namespace sotguard

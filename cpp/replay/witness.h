@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 
 namespace sotguard {
 
@@ -45,6 +46,9 @@ inline uintptr_t WordAt(uintptr_t address) {
 
 // A test that a replay calls. It obeys the rules above, and `context` outlives the trace.
 using ReplayedCall = bool (*)(const void* context, PyObject* value);
+
+// Makes one word from two during a replay, or gives up by returning false.
+using Computation = bool (*)(uintptr_t first, uintptr_t second, uintptr_t* result);
 
 class Recorder;
 
@@ -82,11 +86,22 @@ class Witness {
     if (recording()) RecordBits(base, offset, first, count);
   }
 
+  // `size` bytes of the word at base + offset, from byte `first` on, whose neighbours rarely change
+  // within one object. In a pinned one the whole word is noted, which replays faster.
+  void ExpectHeader(Cell base, ptrdiff_t offset, int size, int first = 0) const {
+    base.pinned() ? ExpectBits(base, offset, 0, 64) : ExpectBits(base, offset, 8 * first, 8 * size);
+  }
+
   // The signed word at base + offset, which may move within [low, high]. The caller checks that it
   // is there now.
   Cell ExpectWithin(Cell base, ptrdiff_t offset, int64_t low, int64_t high) const {
     return recording() ? RecordWithin(base, offset, low, high)
                        : Cell(WordAt(base.word + offset), 0);
+  }
+
+  // A size that must not fall below `low`.
+  void ExpectAtLeast(Cell base, ptrdiff_t offset, int64_t low) const {
+    if (recording()) RecordAtLeast(base, offset, low);
   }
 
   // The cell itself must stay as it is.
@@ -95,10 +110,19 @@ class Witness {
     return {cell.word, 0};
   }
 
-  // For what no fixed set of words decides: `call` must stay true. The caller checks that it is now.
+  // Two cells that are equal must stay equal.
+  void ExpectSame(Cell first, Cell second) const {
+    if (recording() && first.reg != second.reg) RecordSame(first, second);
+  }
+
+  // For what no fixed set of words decides: `call` must stay true. The caller checks that it is
+  // now.
   void ExpectCall(ReplayedCall call, const void* context, Cell value) const {
     if (recording()) RecordCall(call, context, value);
   }
+
+  // Keeps a call's context alive for as long as the trace. Only while recording.
+  void Keep(std::shared_ptr<const void> context) const;
 
   // A slot of an interpreter frame, whose low bit may be a tag.
   Cell FollowTagged(Cell base, ptrdiff_t offset) const {
@@ -110,9 +134,11 @@ class Witness {
   Cell RecordFollow(Cell base, ptrdiff_t offset) const;
   Cell RecordTagged(Cell base, ptrdiff_t offset) const;
   Cell RecordWithin(Cell base, ptrdiff_t offset, int64_t low, int64_t high) const;
+  void RecordAtLeast(Cell base, ptrdiff_t offset, int64_t low) const;
   void RecordBits(Cell base, ptrdiff_t offset, int first, int count) const;
   void RecordBytes(Cell base, ptrdiff_t offset, size_t size) const;
   void RecordPin(Cell cell) const;
+  void RecordSame(Cell first, Cell second) const;
   void RecordCall(ReplayedCall call, const void* context, Cell value) const;
 
   Recorder* recorder_ = nullptr;

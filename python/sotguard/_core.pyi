@@ -11,86 +11,111 @@ class GuardBase:
     @property
     def expected(self) -> Any: ...
 
+@final
 class LambdaGuard(GuardBase):
     def __init__(self, guard_check_fn: Callable[[Any], object]) -> None: ...
 
+@final
 class GuardGroup(GuardBase):
     def __init__(self, guards: Iterable[GuardBase]) -> None: ...
 
+@final
 class TypeMatchGuard(GuardBase):
     def __init__(self, py_type: type) -> None: ...
 
+@final
 class InstanceCheckGuard(GuardBase):
     def __init__(self, isinstance_obj: object) -> None: ...
 
+@final
 class IdMatchGuard(GuardBase):
     def __init__(self, py_obj: object) -> None: ...
 
+@final
 class WeakRefMatchGuard(GuardBase):
     def __init__(self, func: object) -> None: ...
 
+@final
 class ValueMatchGuard(GuardBase):
     def __init__(self, py_value: object) -> None: ...
 
+@final
 class FloatCloseGuard(GuardBase):
     def __init__(self, value: float, epsilon: float) -> None: ...
 
+@final
 class LengthMatchGuard(GuardBase):
     def __init__(self, length: SupportsIndex) -> None: ...
 
+@final
 class RangeMatchGuard(GuardBase):
     def __init__(self, range_obj: range) -> None: ...
 
+@final
 class AttributeMatchGuard(GuardBase):
     def __init__(self, obj: object, attr_name: str) -> None: ...
 
+@final
 class LayerMatchGuard(GuardBase):
     def __init__(self, layer_obj: object) -> None: ...
 
+@final
 class DtypeMatchGuard(GuardBase):
     def __init__(self, dtype: object) -> None: ...
 
+@final
 class ShapeMatchGuard(GuardBase):
     def __init__(
         self, shape: Iterable[object], min_non_specialized_number: SupportsIndex = 1
     ) -> None: ...
 
+@final
 class NumPyArrayShapeMatchGuard(GuardBase):
     def __init__(
         self, shape: Iterable[object], min_non_specialized_number: SupportsIndex = 1
     ) -> None: ...
 
+@final
 class NumPyDtypeMatchGuard(GuardBase):
     def __init__(self, dtype: object) -> None: ...
 
 NumpyDtypeMatchGuard = NumPyDtypeMatchGuard
 
+@final
 class NumPyArrayValueMatchGuard(GuardBase):
     def __init__(self, array: object) -> None: ...
 
+@final
 class IsNotDenseTensorHoldAllocationMatchGuard(GuardBase):
     def __init__(self) -> None: ...
 
+@final
 class TensorMatchGuard(GuardBase):
     def __init__(
         self, tensor: object, dynamic_dims: Iterable[SupportsIndex] | Literal[True] = ()
     ) -> None: ...
 
+@final
 class KeysMatchGuard(GuardBase):
     def __init__(self, keys: Iterable[object]) -> None: ...
 
+@final
 class HasKeyGuard(GuardBase):
     def __init__(self, key: object) -> None: ...
 
+@final
 class LacksKeyGuard(GuardBase):
     def __init__(self, key: object) -> None: ...
 
+@final
 class LacksAttributeGuard(GuardBase):
     def __init__(self, attr_name: str) -> None: ...
 
+@final
 class FieldsMatchGuard(GuardBase):
     def __init__(self, names: Iterable[str]) -> None: ...
 
+@final
 class ClassMatchGuard(GuardBase):
     def __init__(self, cls: type) -> None: ...
 
@@ -110,36 +135,47 @@ class ExprNodeBase:
 
 ExprNode = ExprNodeBase
 
+@final
 class ConstantExprNode(ExprNodeBase):
     def __init__(self, value_ptr: object) -> None: ...
 
+@final
 class ExternVarExprNode(ExprNodeBase):
     def __init__(self, var_name: str, value_ptr: object) -> None: ...
 
+@final
 class LocalVarExprNode(ExprNodeBase):
     def __init__(self, var_name: str) -> None: ...
 
+@final
 class GlobalVarExprNode(ExprNodeBase):
     def __init__(self, var_name: str) -> None: ...
 
+@final
 class AttributeExprNode(ExprNodeBase):
     def __init__(self, var_expr: ExprNodeBase, attr_name: str) -> None: ...
 
+@final
 class FieldExprNode(ExprNodeBase):
     def __init__(self, var_expr: ExprNodeBase, field_name: str) -> None: ...
 
+@final
 class ItemExprNode(ExprNodeBase):
     def __init__(self, var_expr: ExprNodeBase, key_expr: ExprNodeBase) -> None: ...
 
+@final
 class BinaryExprNode(ExprNodeBase):
     def __init__(self, lhs: ExprNodeBase, rhs: ExprNodeBase, op: str) -> None: ...
 
+@final
 class UnaryExprNode(ExprNodeBase):
     def __init__(self, expr: ExprNodeBase, op: str) -> None: ...
 
+@final
 class CallExprNode(ExprNodeBase):
     def __init__(self, func: Callable[..., object], args: Iterable[ExprNodeBase]) -> None: ...
 
+@final
 class FrameExprNode(ExprNodeBase):
     def __init__(self) -> None: ...
 
@@ -158,6 +194,7 @@ class GuardNodeBase:
     @property
     def return_cache_index(self) -> int | None: ...
 
+@final
 class GuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -167,6 +204,7 @@ class GuardNode(GuardNodeBase):
         return_cache_index: int | None = None,
     ) -> None: ...
 
+@final
 class ExprGuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -175,6 +213,7 @@ class ExprGuardNode(GuardNodeBase):
         return_cache_index: int | None = None,
     ) -> None: ...
 
+@final
 class DummyGuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -183,6 +222,7 @@ class DummyGuardNode(GuardNodeBase):
         return_cache_index: int | None = None,
     ) -> None: ...
 
+@final
 class TensorDistMetaMatchGuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -192,6 +232,7 @@ class TensorDistMetaMatchGuardNode(GuardNodeBase):
         return_cache_index: int | None = None,
     ) -> None: ...
 
+@final
 class AliasGuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -200,6 +241,7 @@ class AliasGuardNode(GuardNodeBase):
         return_cache_index: int | None = None,
     ) -> None: ...
 
+@final
 class DistinctGuardNode(GuardNodeBase):
     def __init__(
         self,
@@ -223,7 +265,7 @@ class GuardTree:
 
 @final
 class CompiledGuard:
-    def __new__(cls, tree: GuardTree) -> CompiledGuard: ...
+    def __init__(self, tree: GuardTree) -> None: ...
     def __call__(self, frame: object, /) -> bool: ...
     def __getattr__(self, name: str) -> Any: ...
     def __setattr__(self, name: str, value: object) -> None: ...
@@ -257,12 +299,12 @@ class FrameDispatcher:
 
 @final
 class SpecializedFunction:
-    def __new__(
-        cls,
+    def __init__(
+        self,
         signature: FunctionType,
         cache: GuardedCache,
         on_miss: Callable[[dict[str, Any] | None, Sequence[Any], dict[str, Any]], object],
-    ) -> SpecializedFunction: ...
+    ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
     def _bind(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None: ...

@@ -1,0 +1,186 @@
+#include "engine/evaluator.h"
+
+#include <algorithm>
+
+#include "cpython/attributes.h"
+#include "cpython/items.h"
+#include "cpython/scalars.h"
+#include "engine/frames.h"
+
+namespace sotguard {
+namespace {
+
+// An evaluator is reused, so it lets go of the room that one huge lookup needed.
+constexpr size_t kMostRoomKept = 1 << 16;
+
+py::object GetField(PyObject* object, PyObject* name) {
+  const py::object fields = Steal(InstanceDict(object));
+  py::object value = fields ? Own(PyDict_GetItemWithError(fields.ptr(), name)) : py::object();
+  if (!value && PyErr_Occurred() == nullptr) {
+    PyErr_Format(PyExc_AttributeError, "'%s' object has no field %R", Py_TYPE(object)->tp_name,
+                 name);
+  }
+  return value;
+}
+
+py::object Call(PyObject* function, std::span<const Cell> operands) {
+  std::vector<PyObject*> arguments;
+  arguments.reserve(operands.size());
+  for (const Cell operand : operands) arguments.push_back(operand.object());
+  if (Py_EnterRecursiveCall(" in a CallExprNode") != 0) return {};
+  py::object result =
+      Steal(PyObject_Vectorcall(function, arguments.data(), arguments.size(), nullptr));
+  Py_LeaveRecursiveCall();
+  return result;
+}
+
+py::object StepThroughPython(const Expr& expr, const Frame& frame, std::span<const Cell> operands) {
+  PyObject* payload = expr.payload.ptr();
+  switch (expr.kind) {
+    case ExprKind::kLocal:
+      return GetLocal(frame, payload);
+    case ExprKind::kGlobal:
+      return GetGlobal(frame, payload);
+    case ExprKind::kFrame:
+      return GetFrameObject(frame);
+    case ExprKind::kAttribute:
+      return Steal(PyObject_GetAttr(operands[0].object(), payload));
+    case ExprKind::kField:
+      return GetField(operands[0].object(), payload);
+    case ExprKind::kItem:
+      return Steal(GetItemWithoutInserting(operands[0].object(), operands[1].object()));
+    case ExprKind::kOperator:
+      return Steal(expr.op->on_objects(operands[0].object(), operands.back().object()));
+    default:
+      return Call(payload, operands);
+  }
+}
+
+Read::Kind QuietIf(bool quiet) { return quiet ? Read::kQuiet : Read::kUserCode; }
+
+}  // namespace
+
+Builtin ClassifyCall(const Expr& call) {
+  PyObject* function = call.payload.ptr();
+  if (call.operands.size() != 1) return Builtin::kOther;
+  if (function == Cell(&PyType_Type).object()) return Builtin::kType;
+  if (!PyCFunction_CheckExact(function)) return Builtin::kOther;
+  const auto* builtin = reinterpret_cast<PyCFunctionObject*>(function);
+  if (builtin->m_self == nullptr || !PyModule_CheckExact(builtin->m_self) ||
+      PyModule_GetDict(builtin->m_self) != default_builtins) {
+    return Builtin::kOther;
+  }
+  const std::string_view name = builtin->m_ml->ml_name;
+  if (name == "len") return Builtin::kLen;
+  return name == "id" ? Builtin::kId : Builtin::kOther;
+}
+
+Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cell> operands) {
+  PyObject* payload = expr.payload.ptr();
+  switch (expr.kind) {
+    case ExprKind::kConstant:
+      return Cell(payload);
+    case ExprKind::kLocal:
+      return ReadLocal(witness, frame, payload);
+    case ExprKind::kGlobal:
+      return ReadGlobal(witness, frame, payload);
+    case ExprKind::kFrame:
+      return Read::kQuiet;
+    case ExprKind::kAttribute:
+      return ReadAttribute(witness, operands[0], payload);
+    case ExprKind::kField:
+      return ReadField(witness, operands[0], payload);
+    case ExprKind::kItem:
+      // A trace can only keep a key that the program itself keeps alive.
+      if (witness.recording() && expr.operands[1]->kind != ExprKind::kConstant) return Read::kQuiet;
+      return ReadItem(witness, operands[0], operands[1].object());
+    case ExprKind::kOperator:
+      return QuietIf(std::all_of(operands.begin(), operands.end(),
+                                 [](Cell operand) { return IsPlainKey(operand.object()); }));
+    default:
+      switch (ClassifyCall(expr)) {
+        case Builtin::kType:
+          return Cell(witness.ExpectType(operands[0]));
+        case Builtin::kLen:
+          return QuietIf(FindLengthOffset(Witness(), operands[0]).has_value());
+        default:
+          return QuietIf(ClassifyCall(expr) == Builtin::kId);
+      }
+  }
+}
+
+void Evaluator::Start(const Frame& frame) {
+  static uint64_t started = 0;
+  frame_ = &frame;
+  id_ = ++started;
+}
+
+void Evaluator::Finish() {
+  held_.clear();
+  if (held_.capacity() > kMostRoomKept) *this = Evaluator();
+}
+
+py::object Evaluator::Step(const Expr& expr, std::span<const Cell> operands, bool raises) const {
+  const Read read = ReadStep(Witness(), expr, frame_, operands);
+  if (read.kind == Read::kValue) return Own(read.value.object());
+  if (read.kind == Read::kAbsent && !raises) return {};
+  if (read.kind == Read::kMethod) {
+    // Allocating can start a collection, whose finalizers could free the function.
+    const py::object function = Own(read.value.object());
+    const py::object self = Own(read.self.object());
+    return Steal(PyMethod_New(function.ptr(), self.ptr()));
+  }
+  py::object value = StepThroughPython(expr, *frame_, operands);
+  if (read.kind == Read::kUserCode) NoteUserCode();
+  return value;
+}
+
+PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
+  if (Knows(root)) return root.value;
+  path_.assign(1, {&root, 0});
+  values_.clear();
+  while (!path_.empty()) {
+    Expr& expr = *path_.back().expr;
+    const size_t count = expr.operands.size();
+    if (const size_t next = path_.back().operands_done++; next < count) {
+      Expr& operand = *expr.operands[next];
+      if (operand.kind == ExprKind::kConstant) {
+        values_.emplace_back(operand.payload.ptr());
+      } else if (!Knows(operand)) {
+        path_.push_back({&operand, 0});
+      } else if (operand.value != nullptr) {
+        values_.emplace_back(operand.value);
+      } else {
+        return nullptr;
+      }
+      continue;
+    }
+    py::object value = Step(expr, std::span(values_).last(count), raises);
+    Remember(expr, value.ptr());
+    if (!value) return nullptr;
+    values_.resize(values_.size() - count);
+    values_.emplace_back(value.ptr());
+    held_.push_back(std::move(value));
+    path_.pop_back();
+  }
+  return values_[0].object();
+}
+
+int Evaluator::Run(Test& test) {
+  fresh_since_ = user_code_epoch;
+  int answer = 1;
+  operands_.clear();
+  for (const Rc<Expr>& operand : test.operands) {
+    last_operand_ = Evaluate(*operand, false);
+    if (last_operand_ == nullptr) {
+      answer = PyErr_Occurred() != nullptr ? -1 : 0;
+      break;
+    }
+    operands_.push_back(last_operand_);
+  }
+  if (answer == 1 && test.predicate != nullptr) answer = test.predicate->TestAll(operands_);
+  if (fresh_since_ != user_code_epoch) test.has_run_user_code = true;
+  return ErrorAsMiss(answer);
+}
+
+}  // namespace sotguard

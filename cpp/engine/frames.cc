@@ -1,0 +1,127 @@
+#include "engine/frames.h"
+
+#include "base/arguments.h"
+#include "cpython/attributes.h"
+#include "cpython/items.h"
+#include "engine/hook_frame.h"
+
+namespace sotguard {
+namespace {
+
+// Null if the frame lacks it.
+py::object OptionalAttribute(PyObject* frame, PyObject* name) {
+  const Read read = ReadAttribute(Witness(), frame, name);
+  if (read.kind <= Read::kAbsent) return Own(read.value.object());
+  py::object value = Steal(PyObject_GetAttr(frame, name));
+  if (!value && !PyErr_ExceptionMatches(PyExc_AttributeError)) throw py::error_already_set();
+  if (!value) PyErr_Clear();
+  return value;
+}
+
+py::object RequiredAttribute(PyObject* frame, PyObject* name) {
+  py::object value = OptionalAttribute(frame, name);
+  if (!value)
+    RejectType("frame", "a dict, a frame or an object with f_locals and f_globals", frame);
+  return value;
+}
+
+py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
+  static PyObject* const f_builtins = StaticName("f_builtins");
+  static PyObject* const dunder = StaticName("__builtins__");
+  if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
+  const Read read = ReadItem(Witness(), globals, dunder);
+  if (read.kind != Read::kValue) return Own(default_builtins);
+  PyObject* builtins = read.value.object();
+  return Own(PyModule_Check(builtins) ? PyModule_GetDict(builtins) : builtins);
+}
+
+Read ReadFrom(Witness witness, Cell frame, ptrdiff_t mapping_offset, PyObject* name) {
+  const Cell mapping = witness.Follow(frame, mapping_offset);
+  return mapping ? ReadItem(witness, mapping, name) : Read::kAbsent;
+}
+
+// The value from the first mapping that has it.
+py::object GetVariable(std::initializer_list<PyObject*> mappings, PyObject* name) {
+  for (PyObject* mapping : mappings) {
+    if (mapping == nullptr) continue;
+    py::object value = Steal(GetItemWithoutInserting(mapping, name));
+    if (value || !PyErr_ExceptionMatches(PyExc_KeyError)) return value;
+    PyErr_Clear();
+  }
+  return Steal(PyErr_Format(PyExc_NameError, "name %R is not defined", name));
+}
+
+}  // namespace
+
+void InitFrames() {
+  default_builtins = py::object(py::module_::import("builtins").attr("__dict__")).release().ptr();
+}
+
+void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
+  static PyObject* const f_locals = StaticName("f_locals");
+  static PyObject* const f_globals = StaticName("f_globals");
+  if (Py_IS_TYPE(object, hook_frame_type)) {
+    frame_ = ViewOfHookFrame(object);
+    return;
+  }
+  if (PyDict_Check(object)) {
+    frame_.locals = object;
+    frame_.builtins = default_builtins;
+    return;
+  }
+  frame_.object = object;
+  auto* real = reinterpret_cast<PyFrameObject*>(object);
+  if (PyFrame_Check(object) && KeepsLocalsInSlots(real)) {
+    frame_.kind = Frame::kRunning;
+    if (wants_globals) {
+      globals_ = Steal(PyFrame_GetGlobals(real));
+      builtins_ = Steal(PyFrame_GetBuiltins(real));
+    }
+  } else {
+    locals_ = RequiredAttribute(object, f_locals);
+    if (wants_globals) {
+      globals_ = RequiredAttribute(object, f_globals);
+      builtins_ = BuiltinsOf(object, globals_.ptr());
+    }
+  }
+  frame_.locals = locals_.ptr();
+  frame_.globals = globals_.ptr();
+  frame_.builtins = builtins_.ptr();
+}
+
+Read ReadLocal(Witness witness, Cell frame, PyObject* name) {
+  // Only a kMapping frame has `locals`, so following it proves the kind.
+  if (frame.as<Frame>()->kind == Frame::kMapping) {
+    return ReadFrom(witness, frame, offsetof(Frame, locals), name);
+  }
+  const Cell value = ReadSlot(witness, frame, name);
+  return value ? Read(value) : Read(Read::kQuiet);
+}
+
+Read ReadGlobal(Witness witness, Cell frame, PyObject* name) {
+  const Read read = ReadFrom(witness, frame, offsetof(Frame, globals), name);
+  return read.kind != Read::kAbsent ? read
+                                    : ReadFrom(witness, frame, offsetof(Frame, builtins), name);
+}
+
+py::object GetLocal(const Frame& frame, PyObject* name) {
+  return GetVariable({frame.locals}, name);
+}
+
+py::object GetGlobal(const Frame& frame, PyObject* name) {
+  return GetVariable({frame.globals, frame.builtins}, name);
+}
+
+py::object GetFrameObject(const Frame& frame) {
+  if (frame.object != nullptr) return Own(frame.object);
+  if (frame.kind == Frame::kEntering) return MakeHookFrame(frame);
+  const py::object types = Steal(PyImport_ImportModule("types"));
+  const py::object space =
+      types ? Steal(PyObject_GetAttrString(types.ptr(), "SimpleNamespace")) : types;
+  const py::object fields = Steal(Py_BuildValue("{sOs{}sO}", "f_locals", frame.locals, "f_globals",
+                                                "f_builtins", frame.builtins));
+  if (!space || !fields) return {};
+  return Steal(PyObject_VectorcallDict(space.ptr(), nullptr, 0, fields.ptr()));
+}
+
+}  // namespace sotguard

@@ -1,0 +1,152 @@
+#include "engine/plan.h"
+
+#include <algorithm>
+
+#include "match/value.h"
+
+namespace sotguard {
+namespace {
+
+constexpr uint32_t kNever = UINT32_MAX;
+
+// Recording makes a few tuples, and a collection could run finalizers in the middle of it.
+class CollectorPause {
+ public:
+  CollectorPause() : was_enabled_(PyGC_Disable() != 0) {}
+  CollectorPause(const CollectorPause&) = delete;
+  CollectorPause& operator=(const CollectorPause&) = delete;
+  ~CollectorPause() {
+    if (was_enabled_) PyGC_Enable();
+  }
+
+ private:
+  bool was_enabled_;
+};
+
+template <Traced::Kind kKind>
+bool ProvesHit(const void* predicate, PyObject* word) {
+  const py::object value = Box(kKind, Cell(word).word);
+  if (!value) PyErr_Clear();
+  const Cell cell = value.ptr();
+  return value &&
+         static_cast<const Predicate*>(predicate)->ProveAll(Witness(), {&cell, 1}) == Verdict::kHit;
+}
+
+constexpr ReplayedCall kProvesHit[] = {ProvesHit<Traced::kObject>, ProvesHit<Traced::kInteger>,
+                                       ProvesHit<Traced::kBoolean>, ProvesHit<Traced::kFloat>};
+
+class BlockRecorder {
+ public:
+  enum Outcome : uint8_t { kGoesOn, kEndsBlock, kEndsPlan };
+
+  BlockRecorder(uint32_t begin, const Frame& frame, PointerHistory& history)
+      : recorder_(history), tracer_(recorder_, frame) {
+    block_.begin = begin;
+  }
+
+  Outcome Add(const Test& test) {
+    Block::Extent extent{recorder_.size(), kNever, Traced::kOpaque, {}};
+    std::vector<Traced> operands;
+    operands.reserve(test.operands.size());
+    for (const Rc<Expr>& operand : test.operands) operands.push_back(tracer_.Resolve(*operand));
+    if (operands.size() == 1 && operands[0].kind <= Traced::kFloat) {
+      extent = {extent.first_fact, recorder_.size(), operands[0].kind, operands[0].cell};
+    }
+    const uint32_t index = block_.end();
+    block_.extents.push_back(extent);
+    if (!operands.empty() && operands[0].kind == Traced::kAbsent) {
+      block_.ends_in_miss = true;
+      return kEndsPlan;
+    }
+    if (test.predicate == nullptr && extent.operand_ready != kNever) return kGoesOn;
+
+    const uint32_t before = recorder_.size();
+    const std::optional<Verdict> verdict = Prove(test, operands);
+    if (verdict == Verdict::kHit) return recorder_.full() ? kEndsBlock : kGoesOn;
+    if (verdict == Verdict::kAskLater && extent.operand_ready != kNever) {
+      block_.deferred.push_back({index, test.predicate, uint32_t(block_.seeds.size())});
+      block_.seeds.push_back({nullptr, extent.operand});
+      return kGoesOn;
+    }
+    recorder_.Truncate(before);
+    if (verdict == Verdict::kMiss && extent.operand_ready != kNever) {
+      witness().ExpectCall(kProvesHit[extent.operand_kind], test.predicate, extent.operand);
+      return kEndsPlan;
+    }
+    block_.deferred.push_back({index, nullptr, 0});
+    for (const Rc<Expr>& operand : test.operands) tracer_.SeedFrom(*operand);
+    if (verdict == Verdict::kMiss) return kEndsPlan;
+    return test.has_run_user_code || verdict == Verdict::kAskNow ? kEndsBlock : kGoesOn;
+  }
+
+  Block Finish() {
+    block_.trace = recorder_.Finish();
+    block_.seeds.insert(block_.seeds.end(), tracer_.seeds().begin(), tracer_.seeds().end());
+    block_.extents.shrink_to_fit();
+    return std::move(block_);
+  }
+
+ private:
+  Witness witness() { return Witness(&recorder_); }
+
+  // Nothing if the trace cannot give the predicate its operands.
+  std::optional<Verdict> Prove(const Test& test, const std::vector<Traced>& operands) {
+    if (test.predicate == nullptr) return std::nullopt;
+    if (operands.size() == 1 && (operands[0].is_number() || operands[0].kind == Traced::kShape)) {
+      return ProveUnboxed(*test.predicate, operands[0]);
+    }
+    std::vector<Cell> cells;
+    for (const Traced& operand : operands) {
+      if (operand.kind != Traced::kObject) return std::nullopt;
+      cells.push_back(operand.cell);
+    }
+    return test.predicate->ProveAll(witness(), cells);
+  }
+
+  std::optional<Verdict> ProveUnboxed(const Predicate& predicate, const Traced& operand) {
+    const std::optional<SwitchKey> key = predicate.Key();
+    const bool accepts_one_value =
+        operand.kind == Traced::kBoolean || (key && key->family == kContentsFamily);
+    if (operand.kind == Traced::kShape && !accepts_one_value) return std::nullopt;
+    const py::object value = operand.kind == Traced::kShape ? tracer_.PinShape(operand)
+                                                            : Box(operand.kind, operand.cell.word);
+    if (!value) throw py::error_already_set();
+    const Cell cell = value.ptr();
+    const Verdict verdict = predicate.ProveAll(Witness(), {&cell, 1});
+    if (verdict > Verdict::kHit) return std::nullopt;
+    if (operand.is_number()) {
+      if (accepts_one_value) {
+        witness().Pin(operand.cell);
+      } else {
+        witness().ExpectCall(kProvesHit[operand.kind], &predicate, operand.cell);
+      }
+    }
+    return verdict;
+  }
+
+  Recorder recorder_;
+  Tracer tracer_;
+  Block block_;
+};
+
+}  // namespace
+
+Rc<Plan> RecordPlan(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame,
+                    PointerHistory& history) {
+  const CollectorPause pause;
+  Rc<Plan> plan = MakeRc<Plan>();
+  BlockRecorder::Outcome outcome = BlockRecorder::kEndsBlock;
+  while (begin < tests.size() && outcome != BlockRecorder::kEndsPlan) {
+    BlockRecorder recorder(begin, frame, history);
+    do {
+      outcome = recorder.Add(*tests[begin++]);
+    } while (begin < tests.size() && outcome == BlockRecorder::kGoesOn);
+    plan->blocks.push_back(recorder.Finish());
+  }
+  const Block& first = plan->blocks.front();
+  plan->trace_decides =
+      first.end() == tests.size() && first.deferred.empty() && !first.ends_in_miss;
+  return plan;
+}
+
+}  // namespace sotguard

@@ -1,0 +1,98 @@
+// All the chains of a tree or a cache as one trie, which shares the tests that they begin with.
+#pragma once
+
+#include <map>
+
+#include "cpython/frame.h"
+#include "engine/plan.h"
+
+namespace sotguard {
+
+struct Node : Counted {
+  enum Kind : uint8_t {
+    // Tests that must all hit, after which any child may apply.
+    kRun,
+    // Each child begins with a keyed test on one value, whose hash picks the child.
+    kSwitch,
+    // The end of a chain.
+    kEntry,
+  };
+
+  Node(Kind kind, uint64_t serial) : kind(kind), serial(serial) {}
+  ~Node();
+
+  Kind kind;
+  // It has more than one child.
+  bool branches = false;
+  // The node's tests are tests[begin:]. A lookup may still be reading those before a split.
+  uint32_t begin = 0;
+  // No entry below has a lower serial number.
+  uint64_t serial;
+  Node* first_child = nullptr;
+  Rc<Plan> plan;
+  // What the program's owner keeps for an entry. Null once it is removed.
+  void* record = nullptr;
+
+  // How the plan has fared since it was recorded, and how many before it fared badly.
+  uint64_t replays = 0;
+  uint32_t debt = 0;
+  uint32_t failed_plans = 0;
+  PointerHistory history;
+
+  Node* parent = nullptr;
+  uint64_t hash = 0;
+  Node* next_in_table = nullptr;
+  uint64_t family = 0;
+  std::vector<Rc<Test>> tests;
+  std::map<uint64_t, Rc<Node>> children;
+};
+
+struct ReplayStats {
+  size_t plans = 0;
+  size_t facts = 0;
+  size_t replays = 0;
+};
+
+// User code may add and remove chains while lookups are in progress, in this thread or another.
+class Program {
+ public:
+  struct Result {
+    // The oldest entry that hits, or null.
+    Rc<Node> entry;
+    // An error is set, and must propagate.
+    bool failed = false;
+  };
+
+  // Runs no Python code. `record` is not null.
+  Rc<Node> Add(std::span<const TestSpec> chain, void* record);
+  // May run finalizers, but only once the program is whole again.
+  void Remove(Node& entry);
+
+  // Chains added after it starts are not tried.
+  Result Find(const Frame& frame);
+
+  const bool& reads_globals() const { return interner_->has_seen_globals(); }
+  void Traverse(Visitor& visit) const { interner_->Traverse(visit); }
+
+  // Every test on the way to the end of `node`, in order.
+  static std::vector<Rc<Test>> TestsUpTo(const Node& node);
+  ReplayStats CountReplays() const;
+
+ private:
+  friend class Search;
+
+  Node* FindRun(const Node& parent, const Test& first) const;
+  Node* FindSwitch(const Node& parent, const Test& first, uint64_t family) const;
+  void AttachRun(Node& parent, const Rc<Node>& run);
+  void Attach(Node& parent, const Rc<Node>& child, uint64_t hash);
+  Rc<Node> Detach(Node& child);
+  Node* Split(Node& run, uint32_t position);
+
+  Rc<Interner> interner_ = MakeRc<Interner>();
+  Rc<Node> root_ = MakeRc<Node>(Node::kRun, 0);
+  // Finds a node from its parent and its first test.
+  IntrusiveTable<Node> edges_;
+  uint64_t next_serial_ = 0;
+};
+
+}  // namespace sotguard

@@ -1,0 +1,76 @@
+// Runs one node's tests: by replay where there is a plan and it holds, else through the evaluator.
+#pragma once
+
+#include <memory>
+
+#include "engine/evaluator.h"
+#include "engine/program.h"
+
+namespace sotguard {
+
+// A place in the trie that a lookup has yet to try: the child of `parent` from `serial` on.
+struct Branch {
+  uint64_t serial;
+  Node* parent;
+  // Whether the later children are to be tried too.
+  bool with_siblings;
+  // When `parent` was reached, and the deepest node above it that user code may have undone.
+  uint64_t epoch;
+  Node* doubted;
+
+  bool operator<(const Branch& other) const { return serial > other.serial; }
+};
+
+// All that a lookup needs beyond replaying. Reused, so that a lookup allocates nothing.
+struct Workspace {
+  Evaluator evaluator;
+  // A heap, oldest first.
+  std::vector<Branch> branches;
+  // Keeps alive each node that the lookup may come back to after user code has run.
+  std::vector<Rc<Node>> visited;
+  Node* doubted = nullptr;
+};
+
+// Methods that return int give 1 for a hit, 0 for a miss, and -1 for an error that propagates.
+class Runner {
+ public:
+  explicit Runner(const Frame& frame) : frame_(frame) {}
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner() {
+    if (workspace_ != nullptr) ReturnWorkspace();
+  }
+
+  int Pass(Node& node) {
+    const Plan* plan = node.plan.get();
+    if (plan == nullptr || !plan->trace_decides) return PassSlowly(node);
+    const uint32_t failed_fact = plan->blocks[0].trace.Replay(&frame_);
+    if (failed_fact != Trace::kHeld) return PassAfterFailure(node, failed_fact);
+    ++node.replays;
+    return 1;
+  }
+
+  // Evaluates a switch's operand.
+  int Fetch(Node& node, py::object& operand);
+
+  Workspace& workspace() { return workspace_ != nullptr ? *workspace_ : BorrowWorkspace(); }
+  // Null if the lookup has needed none so far.
+  Workspace* workspace_in_use() const { return workspace_; }
+
+ private:
+  int PassSlowly(Node& node);
+  int PassAfterFailure(Node& node, uint32_t failed_fact);
+  int PassBlock(Node& node, const Block& block);
+  int Recover(Node& node, const Block& block, uint32_t failed_fact);
+  int Evaluate(Node& node, uint32_t begin, uint32_t end);
+  int Charge(Node& node, uint32_t cost, int answer);
+
+  Evaluator& EvaluatorFor(Node& node);
+  Workspace& BorrowWorkspace();
+  void ReturnWorkspace();
+
+  const Frame& frame_;
+  Workspace* workspace_ = nullptr;
+};
+
+}  // namespace sotguard

@@ -1,0 +1,84 @@
+// Follows expressions through memory while recording, without making the objects on the way.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "cpython/frame.h"
+#include "engine/interner.h"
+#include "replay/recorder.h"
+
+namespace sotguard {
+
+// What a trace knows of an expression's value.
+struct Traced {
+  enum Kind : uint8_t {
+    kObject,
+    // The cell holds the number itself.
+    kInteger,
+    kBoolean,
+    kFloat,
+    // The function in `cell`, bound to `self`.
+    kMethod,
+    // The shape of the ndarray in `cell`.
+    kShape,
+    // The noted words prove that evaluating it raises.
+    kAbsent,
+    // Only the evaluator can get it.
+    kOpaque,
+  };
+
+  Kind kind = kOpaque;
+  Cell cell;
+  Cell self;
+
+  bool is_number() const { return kind >= kInteger && kind <= kFloat; }
+};
+
+// The object for a kObject or a number with this word. Null, with an error set, on failure.
+py::object Box(Traced::Kind kind, uintptr_t word);
+
+class Tracer {
+ public:
+  // A value that the evaluator takes from the trace, in place of walking to it again.
+  struct Seed {
+    Expr* expr;
+    Cell cell;
+  };
+
+  Tracer(Recorder& recorder, const Frame& frame)
+      : recorder_(recorder), witness_(&recorder), frame_(Recorder::Root(&frame)) {}
+
+  Traced Resolve(Expr& root);
+
+  // Has the evaluator start from this resolved expression, or from the objects that it comes from.
+  void SeedFrom(Expr& expr);
+  const std::vector<Seed>& seeds() const { return seeds_; }
+
+  // Notes a kShape's dimensions, and gives them as a tuple.
+  py::object PinShape(const Traced& shape);
+
+ private:
+  struct Known {
+    Traced value;
+    bool seeded = false;
+  };
+
+  Traced Step(const Expr& expr, std::span<const Traced> operands);
+  Traced StepFromObjects(const Expr& expr, std::span<const Traced> operands);
+  Traced Attribute(const Expr& expr, const Traced& owner);
+  Traced Dimension(const Expr& expr, const Traced& shape);
+  Traced Call(const Expr& expr, const Traced& argument);
+  Traced Arithmetic(const Operator& op, std::span<const Traced> operands);
+  Traced CompareObjects(const Expr& expr, std::span<const Traced> operands);
+  Traced AsNumber(const Traced& value, bool constant);
+  Traced Computed(Traced::Kind kind, Computation computation, Cell first, Cell second = {});
+
+  Recorder& recorder_;
+  Witness witness_;
+  Cell frame_;
+  std::unordered_map<const Expr*, Known> known_;
+  std::vector<Seed> seeds_;
+};
+
+}  // namespace sotguard

@@ -1,0 +1,16 @@
+// The predicates on a value's class. Each factory throws for a bad argument.
+#pragma once
+
+#include <memory>
+
+#include "match/predicate.h"
+
+namespace sotguard {
+
+std::unique_ptr<Predicate> MatchType(py::handle type);
+std::unique_ptr<Predicate> MatchInstance(py::handle class_info);
+
+// The value is this class, with the same bases and the same attributes in each.
+std::unique_ptr<Predicate> MatchClass(py::handle type);
+
+}  // namespace sotguard

@@ -1,0 +1,125 @@
+#include "match/parts.h"
+
+#include <string_view>
+
+#include "base/hash.h"
+#include "cpython/attributes.h"
+#include "cpython/items.h"
+#include "cpython/scalars.h"
+
+namespace sotguard {
+namespace {
+
+py::object ListItems(PyObject* dict) {
+  const py::object keys = Steal(PySequence_List(dict));
+  py::object items = keys ? Steal(PyList_New(0)) : py::object();
+  for (Py_ssize_t i = 0; items && i < Py_SIZE(keys.ptr()); ++i) {
+    PyObject* key = PyList_GET_ITEM(keys.ptr(), i);
+    const py::object value = Steal(GetItemWithoutInserting(dict, key));
+    if (!value || PyList_Append(items.ptr(), key) < 0 ||
+        PyList_Append(items.ptr(), value.ptr()) < 0) {
+      return {};
+    }
+  }
+  return items;
+}
+
+py::object ListNamed(const Part& part, PyObject* value) {
+  PyObject* names = part.object.ptr();
+  py::object values = Steal(PyList_New(0));
+  py::object fields;
+  if (part.kind == Part::kFields) {
+    fields = Steal(InstanceDict(value));
+    if (!fields) return {};
+    // One child too many, so that an added field differs.
+    if (values && PyDict_GET_SIZE(fields.ptr()) > Py_SIZE(names) &&
+        PyList_Append(values.ptr(), AbsentMarker()) < 0) {
+      return {};
+    }
+  }
+  for (Py_ssize_t i = 0; values && i < Py_SIZE(names); ++i) {
+    PyObject* name = PyTuple_GET_ITEM(names, i);
+    const py::object child = fields ? Own(PyDict_GetItemWithError(fields.ptr(), name))
+                                    : Steal(PyObject_GetAttr(value, name));
+    if (PyErr_Occurred() != nullptr && !PyErr_ExceptionMatches(PyExc_AttributeError)) return {};
+    PyErr_Clear();
+    if (PyList_Append(values.ptr(), child ? child.ptr() : AbsentMarker()) < 0) return {};
+  }
+  return values;
+}
+
+class ShallowHasher {
+ public:
+  void Add(PyObject* value) {
+    PyTypeObject* type = Py_TYPE(value);
+    Add(uint64_t{Cell(type).word});
+    if (type == &PyUnicode_Type) return Add(uint64_t(HashOfString(value)));
+    if (const auto integer = SmallInteger(value)) return Add(uint64_t(*integer));
+    if (type == &PyLong_Type || type == &PyBytes_Type) return Add(uint64_t(type->tp_hash(value)));
+    if (type == &PyFloat_Type) return Add(uint64_t{WordAt(Cell(value + 1).word)});
+    if (value == Py_None || type == &PyBool_Type) return Add(uint64_t{Cell(value).word});
+    if (type == &PyComplex_Type) {
+      Add(uint64_t{WordAt(Cell(value + 1).word)});
+      return Add(uint64_t{WordAt(Cell(value + 1).word + sizeof(double))});
+    }
+    if (IteratesItsStorage(value)) {
+      for (Py_ssize_t i = 0; i < Py_SIZE(value) && Spend(); ++i) {
+        Add(PySequence_Fast_GET_ITEM(value, i));
+      }
+    } else if (type == &PyDict_Type) {
+      PyObject* key = nullptr;
+      PyObject* item = nullptr;
+      for (Py_ssize_t position = 0; PyDict_Next(value, &position, &key, &item) && Spend();) {
+        Add(key);
+        Add(item);
+      }
+    } else {
+      result.complete = false;
+    }
+  }
+
+  ShallowHash result{0, true};
+
+ private:
+  void Add(uint64_t word) { result.hash = Mix(result.hash, word); }
+
+  bool Spend() {
+    if (--budget_ < 0) result.complete = false;
+    return budget_ >= 0;
+  }
+
+  int budget_ = 256;
+};
+
+}  // namespace
+
+bool IsBoolean(PyObject* value) {
+  return PyBool_Check(value) || std::string_view(Py_TYPE(value)->tp_name).starts_with("numpy.bool");
+}
+
+PyObject* AbsentMarker() {
+  static PyObject* const marker =
+      PyObject_CallNoArgs(reinterpret_cast<PyObject*>(&PyBaseObject_Type));
+  return marker;
+}
+
+py::object ListChildren(const Part& part, PyObject* value) {
+  if (part.kind == Part::kDict) return ListItems(value);
+  if (part.kind == Part::kAttributes || part.kind == Part::kFields) return ListNamed(part, value);
+  return Steal(PySequence_List(value));
+}
+
+ShallowHash HashShallowly(PyObject* value) {
+  ShallowHasher hasher;
+  hasher.Add(value);
+  return hasher.result;
+}
+
+std::optional<uint64_t> HashMember(PyObject* member) {
+  const ShallowHash shallow = HashShallowly(member);
+  if (shallow.complete) return shallow.hash;
+  const Py_hash_t hash = PyObject_Hash(member);
+  return hash == -1 ? std::nullopt : std::optional(uint64_t(hash));
+}
+
+}  // namespace sotguard

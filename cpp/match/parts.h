@@ -1,0 +1,41 @@
+// How a value is taken apart and hashed, both for a snapshot and for comparing with one.
+#pragma once
+
+#include "match/snapshot.h"
+
+namespace sotguard {
+
+// How many bytes follow the header of a kFloat or kComplex value.
+inline size_t NumberSize(const Part& part) {
+  return part.kind == Part::kFloat ? sizeof(double) : sizeof(Py_complex);
+}
+
+// A list or tuple whose class has not overridden __iter__.
+inline bool IteratesItsStorage(PyObject* value) {
+  const getiterfunc iterate = Py_TYPE(value)->tp_iter;
+  return (PyTuple_Check(value) && iterate == PyTuple_Type.tp_iter) ||
+         (PyList_Check(value) && iterate == PyList_Type.tp_iter);
+}
+
+// Python's bool or NumPy's.
+bool IsBoolean(PyObject* value);
+
+// Stands for an attribute that the value lacks.
+PyObject* AbsentMarker();
+
+// The children of `value` as `part` takes them, through Python's own operations: a list, or null
+// with an error set.
+py::object ListChildren(const Part& part, PyObject* value);
+
+// A hash that is equal for any two values that are "the same", and runs no user code.
+struct ShallowHash {
+  uint64_t hash;
+  // False if it could not see all of the value.
+  bool complete;
+};
+ShallowHash HashShallowly(PyObject* value);
+
+// The hash that orders a set's members. May run user code. Nothing, with an error set, on failure.
+std::optional<uint64_t> HashMember(PyObject* member);
+
+}  // namespace sotguard
