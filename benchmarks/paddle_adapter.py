@@ -1,0 +1,120 @@
+"""Real Paddle models under `sotguard.paddle.install()` and in Paddle's default mode."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, partial
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import sotguard.paddle
+
+from .harness import Case, Effort, Figures, WrongAnswerError, expect
+
+# Named here so that listing the cases does not import Paddle.
+MODEL_NAMES = ("resnet18", "mobilenet_v2", "LSTM", "transformer decoder", "GPT")
+WARM_UP_CALLS = 24
+TIMED_CALLS = 40
+
+
+@dataclass
+class Samples:
+    """Seconds, one figure a call of the model."""
+
+    callback: list[float] = field(default_factory=list)
+    whole_call: list[float] = field(default_factory=list)
+    first_call: list[float] = field(default_factory=list)
+
+
+def cases() -> Iterator[Case]:
+    rows: list[tuple[str, str, Callable[[list[float]], float], dict[str, Any]]] = [
+        ("frame callback on a hit", "callback", median, {"at_least": 10}),
+        ("whole call", "whole_call", median, {}),
+        ("first call", "first_call", min, {"at_most": 1.1}),
+    ]
+    for title, quantity, summarize, target in rows:
+        for name in MODEL_NAMES:
+            measure = partial(_figures, name, quantity, summarize)
+            yield Case(f"Paddle adapter, {title}", name, measure, needs=("paddle",), **target)
+
+
+def _figures(
+    name: str, quantity: str, summarize: Callable[[list[float]], float], effort: Effort
+) -> Figures:
+    modes = _samples(name, effort)
+    return {mode: summarize(getattr(samples, quantity)) for mode, samples in modes.items()}
+
+
+@cache
+def _samples(name: str, effort: Effort) -> dict[str, Samples]:
+    ours, default = Samples(), Samples()
+    # Whichever mode ran first would pay for Paddle's lazy imports and caches.
+    _run(name, Samples())
+    for _ in range(effort.slow_rounds):
+        sotguard.paddle.install()
+        try:
+            _run(name, ours)
+        finally:
+            sotguard.paddle.uninstall()
+        _run(name, default)
+    return {"sotguard": ours, "Paddle": default}
+
+
+def _run(name: str, samples: Samples) -> None:
+    """Compile a new model, then time calls on fresh inputs and check them against eager mode."""
+    import paddle
+    from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
+
+    from .paddle_models import MODELS, eager_and_compiled
+
+    translator = OpcodeExecutorCache()
+    translator.clear()
+    inputs = MODELS[name].inputs
+    eager, compiled = eager_and_compiled(name)
+    eager.eval()
+    compiled.eval()
+
+    def call(step: int, times: list[float]) -> tuple[tuple[Any, ...], Any]:
+        args = inputs(step)
+        start = perf_counter()
+        output = compiled(*args)
+        times.append(perf_counter() - start)
+        return args, output
+
+    with paddle.no_grad():
+        call(0, samples.first_call)
+        for step in range(WARM_UP_CALLS):
+            call(step, [])
+        translations = translator.translate_count
+        for step in range(TIMED_CALLS):
+            args, output = call(step, samples.whole_call)
+            with _timed_callback(samples.callback):
+                call(step, [])
+        expect("the number of translations", translator.translate_count, translations)
+        if not np.allclose(output.numpy(), eager(*args).numpy(), rtol=1e-4, atol=1e-5):
+            raise WrongAnswerError(f"{name}'s output differs from eager mode's")
+
+
+@contextmanager
+def _timed_callback(totals: list[float]) -> Iterator[None]:
+    """Sum the time in the frame callback, in place: the model has just run and caches are cold."""
+    from paddle.jit.sot import translate
+
+    callback = translate.eval_frame_callback
+    spans = []
+
+    def timed(frame: object, **kwargs: object) -> object:
+        start = perf_counter()
+        answer = callback(frame, **kwargs)
+        spans.append(perf_counter() - start)
+        return answer
+
+    translate.eval_frame_callback = timed
+    try:
+        yield
+    finally:
+        translate.eval_frame_callback = callback
+    totals.append(sum(spans))
