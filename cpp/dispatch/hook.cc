@@ -188,7 +188,9 @@ bool Decide(ThreadHook& hook, PyThreadState* thread, InterpreterFrame* frame, co
     py::object answer;
     if (registration.native != nullptr) {
       answer = registration.native->Dispatch(entering);
-    } else if ((hook_frame = MakeHookFrame(entering))) {
+    } else {
+      hook_frame = MakeHookFrame(entering);
+      if (!hook_frame) return false;
       answer = Steal(PyObject_CallOneArg(registration.callback.ptr(), hook_frame.ptr()));
     }
     if (!answer) return false;
