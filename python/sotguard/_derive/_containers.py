@@ -1,7 +1,7 @@
 """Rules for the built-in containers and their subclasses."""
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from enum import Enum
 from types import MappingProxyType
 from typing import Any
@@ -129,7 +129,7 @@ def guard_set(walk: Walk, site: Site, layout: Layout) -> None:
         _guard_keys_by_position(walk, site)
 
 
-def _keys_guard(walk: Walk, keys: Collection[object]) -> _core.GuardBase:
+def _keys_guard(walk: Walk, keys: tuple[object, ...]) -> _core.GuardBase:
     if not all(type(key) is str for key in keys):
         return _core.KeysMatchGuard(keys)
     # Among strings, unlike 1 and True, equal keys are the same keys.

@@ -86,8 +86,9 @@ class Layout:
         return self.is_mutable and any(owner and is_mutable_class(owner) for owner in owners)
 
     def reads_plainly(self, slot: MemberDescriptorType) -> bool:
-        """Whether attribute access gives what a filled slot holds."""
+        """Whether attribute access gives exactly what is in the slot."""
         return (
             class_attribute(self.cls, slot.__name__) is slot
             and type(class_attribute(self.cls, "__getattribute__")) is WrapperDescriptorType
+            and defining_class(self.cls, "__getattr__") is None
         )

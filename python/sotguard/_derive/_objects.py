@@ -85,7 +85,7 @@ def _guard_slot(walk: Walk, site: Site, layout: Layout, slot: MemberDescriptorTy
     plain = layout.reads_plainly(slot)
     if not _slot_is_empty(slot, site.value):
         walk.descend(site.attribute(slot.__name__) if plain else site.apply(slot.__get__))
-    elif plain and defining_class(layout.cls, "__getattr__") is None:
+    elif plain:
         walk.guard(site, _core.LacksAttributeGuard(slot.__name__))
     else:
         walk.guard(site, _core.LambdaGuard(partial(_slot_is_empty, slot)))

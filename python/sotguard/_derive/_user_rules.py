@@ -103,7 +103,7 @@ def with_user_rule(cls: type, builtin_rule: Rule) -> Rule:
             return
         walk.guard(site, layout.type_guard)
         place = Place(walk, site, functools.partial(builtin_rule, walk, site, layout))
-        returned: object = user_rule(site.value, place)  # type: ignore[func-returns-value]
+        returned: object = user_rule(site.value, place)
         if returned is not None:
             # Guards that were returned or yielded would be lost, and the chain would hit wrongly.
             raise TypeError(

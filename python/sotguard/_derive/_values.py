@@ -20,7 +20,7 @@ def can_be_dynamic(value: object, *, is_argument: bool) -> bool:
         # A flag inside an argument, such as a layer's `training`, chooses code: it is no quantity.
         return is_argument
     # The type of a timedelta64 does not tell its unit.
-    return issubclass(cls, int | float | complex | np.number) and cls is not np.timedelta64
+    return cls is not np.timedelta64 and issubclass(cls, int | float | complex | np.number)
 
 
 def guard_scalar(walk: Walk, site: Site, layout: Layout) -> None:
