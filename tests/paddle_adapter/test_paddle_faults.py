@@ -114,6 +114,13 @@ def negative_zero(jit):
         yield f(v)
 
 
+@listed(WRONG_HITS, 2)
+def branch_on_the_sign_of_zero(jit):
+    f = jit(lambda t, v: t + 1 if str(v) == "0.0" else t - 1)
+    for v in (0.0, -0.0) * 2:
+        yield f(ones(), v)
+
+
 def first_minus_second(t, **terms):
     first, second = terms.values()
     return t * first - second
@@ -244,7 +251,8 @@ def doubled_input(layer, inputs):
     return inputs[0] * 2
 
 
-@listed(WRONG_HITS, 3)
+# SOT translates each hook as a frame of its own.
+@listed(WRONG_HITS, 4)
 def hooks_added_to_a_builtin_layer(jit):
     linear = nn.Linear(2, 2)
     f = jit(lambda t: linear(t) + 1)

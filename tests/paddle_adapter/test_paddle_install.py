@@ -1,6 +1,7 @@
 """Installing and removing the adapter, Paddle's limits, the strict check and explanations."""
 
 import gc
+import logging
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -200,6 +201,17 @@ def test_explanations_keep_no_argument_alive(installed):
     gc.collect()
     assert reference() is None
     assert len(sotguard.paddle.explain(f)) == 1
+
+
+def test_recompiles_are_logged_only_on_request(installed, caplog):
+    f = jit(scale)
+    with caplog.at_level(logging.INFO):
+        f(ones(), 2.0)
+        f(ones(), 3.0)
+    assert "recompiling" not in caplog.text
+    with caplog.at_level(logging.INFO, "sotguard"):
+        f(ones(), 4.0)
+    assert "expected 3.0, got 4.0" in caplog.text
 
 
 def test_explain_refuses_what_is_no_function(installed):

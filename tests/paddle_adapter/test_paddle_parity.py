@@ -234,7 +234,7 @@ def test_a_frame_too_small_to_compile_gets_no_added_guards(translator, monkeypat
 
 class Incomparable:
     def __eq__(self, other):
-        return ones() == ones()
+        return isinstance(other, Incomparable) and ones() == ones()
 
 
 class Uncopyable:
@@ -265,8 +265,8 @@ AWKWARD_OBJECTS = {
 
 @pytest.mark.parametrize("make", AWKWARD_OBJECTS.values(), ids=AWKWARD_OBJECTS)
 def test_any_object_can_be_guarded(make, installed, translator):
-    f = jit(lambda t, o: t + 1 if o is not None else t)
+    f = jit(lambda t, o: t + 1 if o.field is not None else t)
     awkward = make()
-    assert [f(ones(), awkward).tolist() for _ in range(3)] == [[2, 2]] * 3
+    assert [f(ones(), SimpleNamespace(field=awkward)).tolist() for _ in range(3)] == [[2, 2]] * 3
     assert translator.translate_count == 1
     assert paddle.framework.core.ValueMatchGuard(awkward).check(awkward)

@@ -1,12 +1,14 @@
 """The cache that takes the place of SOT's, with Paddle's limits on translating."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 from .._frame_cache import FrameCache
-from . import _aliasing, _defaults, _dicts, _guard_classes, _layers, _translation
+from .._miss import logger
+from . import _aliasing, _defaults, _dicts, _guard_classes, _layers, _negative_zero, _translation
 from ._host import executor_cache, nn, translate, utils
 from ._patches import AppliedPatches, Patches
 from ._recompiles import Recompile, Recompiles
@@ -17,7 +19,15 @@ from ._translation import Translation
 _PaddleCache = executor_cache.OpcodeExecutorCache
 _RUN_EAGERLY = Translation(None, False)
 _NO_ENTRY = "no entry: an object that the last one guarded was freed, or it could not be stored"
-_PATCHING_MODULES = (_guard_classes, _layers, _dicts, _defaults, _aliasing, _translation)
+_PATCHING_MODULES = (
+    _guard_classes,
+    _layers,
+    _dicts,
+    _defaults,
+    _aliasing,
+    _negative_zero,
+    _translation,
+)
 
 
 @dataclass
@@ -42,8 +52,12 @@ class Adapter:
         declared = [patch for module in _PATCHING_MODULES for patch in module.patches]
         self._applied = AppliedPatches([*declared, *self._cache_patches()])
         _PaddleCache().clear()
+        # Importing Paddle sets the root logger to INFO, which would print every recompile.
+        self._log_level = logger.level
+        logger.setLevel(logger.level or logging.WARNING)
 
     def remove(self) -> None:
+        logger.setLevel(self._log_level)
         _PaddleCache().clear()
         self._applied.revert()
 
