@@ -204,7 +204,7 @@ def test_which_objects_alias_matters():
 
 def test_immutable_values_need_not_alias():
     pair = ((1, 2), "a")
-    assert_value([pair, pair], hits=[[pair, pickle.loads(pickle.dumps(pair))]])
+    assert_value([pair] * 50, hits=[[pickle.loads(pickle.dumps(pair)) for _ in range(50)]])
 
 
 def ring(length):
@@ -231,6 +231,7 @@ def test_a_long_linked_list():
     tree = sg.GuardTree([sg.guards_for({"x": linked(5000)})])
     assert warm_lookup(tree, {"x": linked(5000)}) == 0
     assert tree.lookup({"x": linked(5000, last=1)}) is None
+    assert str(tree.explain({"x": linked(5000, last=1)})).endswith(".next: expected None, got 1")
 
 
 @pytest.mark.parametrize("pair", [lambda v: (v, v), lambda v: [v, v]])
@@ -239,7 +240,7 @@ def test_nested_sharing_takes_linear_space(pair):
     for _ in range(100):
         value = pair(value)
     chain = sg.guards_for({"x": value})
-    assert len(chain) < 2000
+    assert len(chain) < 25_000
     assert sg.GuardTree([chain]).lookup({"x": value}) == 0
 
 

@@ -151,6 +151,20 @@ def test_a_weak_reference_is_followed():
     assert_notices(weakref.ref(target), lambda _: setattr(target, "a", 2))
 
 
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda v: weakref.WeakKeyDictionary({v: 1}),
+        lambda v: weakref.WeakValueDictionary({1: v}),
+        lambda v: weakref.WeakSet([v]),
+    ],
+)
+def test_weak_containers_are_guarded_by_content(hold):
+    targets = [Object(a=1)]
+    assert_notices(hold(targets[0]), lambda _: setattr(targets[0], "a", 2))
+    assert_notices(hold(targets[0]), lambda _: targets.clear())
+
+
 @pytest.mark.parametrize("make", [lambda: type("Made", (), {}), lambda: types.ModuleType("made")])
 def test_classes_and_modules_are_held_weakly(make):
     value = make()

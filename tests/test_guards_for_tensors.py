@@ -148,6 +148,7 @@ def test_tensors_as_keys(framework):
 
 def test_the_frameworks_own_small_values(framework):
     assert_value(framework.float32, misses=[framework.int32])
+    assert_value({framework.float32: 1}, misses=[{framework.int32: 1}, {framework.float32: 2}])
     shape, same, other = (framework.ones([n]).shape for n in (2, 2, 3))
     assert_value(shape, hits=[same], misses=[other])
 

@@ -75,10 +75,22 @@ class Explanation(Sequence[Mismatch]):
 def explain(entries: Iterable[tuple[int, Sequence[GuardNodeBase]]], frame: object) -> Explanation:
     mismatches = []
     for index, chain in entries:
-        position = next((at for at, node in enumerate(chain) if not node.check(frame)), None)
+        position = _first_failure(chain, frame)
         if position is not None:
             mismatches.append(_mismatch(index, chain, position, frame))
     return Explanation(mismatches)
+
+
+def _first_failure(chain: Sequence[GuardNodeBase], frame: object) -> int | None:
+    # Bisects with trees, which share paths: node by node, a deep graph takes quadratic time.
+    low, high = 0, len(chain)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if _core.GuardTree([chain[low:middle]]).lookup(frame) is None:
+            high = middle
+        else:
+            low = middle
+    return None if chain[low].check(frame) else low
 
 
 def _mismatch(index: int, chain: Sequence[GuardNodeBase], position: int, frame: object) -> Mismatch:
@@ -111,14 +123,13 @@ def _difference(node: GuardNodeBase, frame: object) -> tuple[ExprNodeBase | None
     if isinstance(node, _core.DummyGuardNode):
         return None, Difference("DummyGuardNode", True, False)
     exprs = node.exprs
-    values = []
-    for expr in exprs:
-        try:
-            values.append(expr.eval(frame))
-        except Exception as error:
-            is_plain = isinstance(node, _core.GuardNode)
-            wanted = expectation(node.guard) if is_plain else Phrase("a value")
-            return expr, Difference(stringify_expr(expr), wanted, NOTHING, error)
+    try:
+        values = _evaluate(exprs, frame)
+    except Exception as error:
+        expr = next((each for each in exprs if _raises(each, frame)), exprs[0])
+        is_plain = isinstance(node, _core.GuardNode)
+        wanted = expectation(node.guard) if is_plain else Phrase("a value")
+        return expr, Difference(stringify_expr(expr), wanted, NOTHING, error)
     if isinstance(node, _core.AliasGuardNode | _core.DistinctGuardNode):
         return _in_aliasing(node, values)
     expr, value = exprs[0], values[0]
@@ -132,6 +143,21 @@ def _difference(node: GuardNodeBase, frame: object) -> tuple[ExprNodeBase | None
     return expr, narrow(node.guard, value, path, is_argument=is_argument)
 
 
+def _evaluate(exprs: Sequence[ExprNodeBase], frame: object) -> Sequence[object]:
+    if len(exprs) == 1:
+        return [exprs[0].eval(frame)]
+    # In one evaluation, the paths that they share are read once.
+    return tuple(_core.CallExprNode(lambda *values: values, exprs).eval(frame))
+
+
+def _raises(expr: ExprNodeBase, frame: object) -> bool:
+    try:
+        expr.eval(frame)
+    except Exception:
+        return True
+    return False
+
+
 def _untrue(path: str, value: object) -> Difference:
     try:
         bool(value)
@@ -140,7 +166,7 @@ def _untrue(path: str, value: object) -> Difference:
     return Difference(path, True, value)
 
 
-def _in_aliasing(node: GuardNodeBase, values: list[object]) -> tuple[ExprNodeBase, Difference]:
+def _in_aliasing(node: GuardNodeBase, values: Sequence[object]) -> tuple[ExprNodeBase, Difference]:
     exprs = node.exprs
     wants_same = isinstance(node, _core.AliasGuardNode)
     first_seen: dict[int, int] = {}

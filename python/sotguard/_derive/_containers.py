@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from ._layout import Layout
+from ._layout import Layout, defining_class, is_mutable_class
 from ._objects import guard_instance
 from ._options import Mode
 from ._values import SCALARS, enter_if_it_has_fields, guard_scalar
@@ -61,7 +61,9 @@ def _is_constant(key: Any, nesting: int = 0) -> bool:
         return nesting < _MAX_KEY_NESTING and all(_is_constant(each, nesting + 1) for each in key)
     if cls in SCALARS or issubclass(cls, np.number | np.bool_ | np.dtype):
         return bool(key == key)
-    return issubclass(cls, Enum | type)
+    # The likes of torch.float32, which an IdMatchGuard would have to hold strongly too.
+    is_token = not (is_mutable_class(cls) or cls.__weakrefoffset__ or cls.__dictoffset__)
+    return issubclass(cls, Enum | type) or (is_token and defining_class(cls, "__eq__") is object)
 
 
 def _guard_items(walk: Walk, site: Site) -> None:

@@ -58,6 +58,9 @@ _RULES: dict[type, Rule] = {
     staticmethod: by_parts("__func__"),
     classmethod: by_parts("__func__"),
     weakref.ref: by_parts(weakref.ref.__call__),
+    weakref.WeakKeyDictionary: by_parts(dict, mutable=True),
+    weakref.WeakValueDictionary: by_parts(dict, mutable=True),
+    weakref.WeakSet: by_parts(set, mutable=True),
     threading.local: by_parts("__dict__", mutable=True),
     **dict.fromkeys([type, types.ModuleType, *weakref.ProxyTypes], guard_identity),
 }
@@ -66,7 +69,7 @@ _RULES: dict[type, Rule] = {
 _RULES_BY_NAME: dict[str, Rule] = {
     # Equal decimals can differ in sign and precision.
     "decimal.Decimal": by_parts(str),
-    # Services. Their fields change all the time and lead to the rest of the process.
+    # Services and compiled functions. Their fields change with use and lead to the whole process.
     **dict.fromkeys(
         [
             "logging.Logger",
@@ -76,6 +79,9 @@ _RULES_BY_NAME: dict[str, Rule] = {
             "queue.Queue",
             "concurrent.futures._base.Executor",
             "asyncio.events.AbstractEventLoop",
+            "numba.core.dispatcher.Dispatcher",
+            "torch._ops.OperatorBase",
+            "torch._ops.OpOverloadPacket",
             "paddle.jit.dy2static.program_translator.StaticFunction",
         ],
         guard_identity,

@@ -17,9 +17,10 @@ MAX_GUARDS = 1_000_000
 # Scalars and tensors this close to an argument are what usually differs between entries. They go
 # last, so that the entries share everything else.
 VARYING_DEPTH = 2
-# An immutable value may be a copy next time, so each path to it is guarded by content. Past this
-# many paths it must be the same object, or nested sharing would take exponential time.
+# An immutable value may be a copy next time, so each path to it is guarded by content. In a long
+# chain, further paths must find the same object, or nested sharing would take exponential time.
 _MAX_COPIES = 16
+_LONG_CHAIN = 20_000
 
 
 @dataclass(slots=True)
@@ -158,7 +159,7 @@ class Walk:
     def enter_immutable(self, site: Site) -> bool:
         """As `enter`, for a value whose identity does not matter."""
         copies = self._copies[id(site.value)]
-        if len(copies) >= _MAX_COPIES:
+        if len(copies) >= _MAX_COPIES and self._spent > _LONG_CHAIN:
             for earlier in copies:
                 if earlier.mode == site.mode:
                     self._alias(earlier, site)
