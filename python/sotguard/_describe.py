@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._core import ExprNodeBase, GuardBase, GuardNodeBase, GuardTree
 
@@ -41,7 +43,7 @@ class _BriefRepr(reprlib.Repr):
         try:
             if issubclass(type(x), type):
                 return str(x.__qualname__)
-            if hasattr(type(x), "__dlpack__"):
+            if hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic):
                 return f"<{type(x).__name__} of shape {tuple(x.shape)}, {x.dtype}>"
             return super().repr1(x, level)
         except Exception:

@@ -4,6 +4,8 @@ import struct
 from types import GetSetDescriptorType, MemberDescriptorType, WrapperDescriptorType
 from typing import Any
 
+import numpy as np
+
 from .._core import TypeMatchGuard
 
 _POINTER_SIZE = struct.calcsize("P")
@@ -72,7 +74,8 @@ class Layout:
         self.slots = [slot for base in reversed(cls.__mro__) for slot in _own_slots(base)]
         self.has_fields = bool(self.dict_descriptor or self.slots)
         self.is_mutable = is_mutable_class(cls)
-        self.is_tensor = defining_class(cls, "__dlpack__") is not None
+        # NumPy's scalars have __dlpack__ in some versions, but they are values.
+        self.is_tensor = not issubclass(cls, np.generic) and bool(defining_class(cls, "__dlpack__"))
         self.equal_by_identity = defining_class(cls, "__eq__") is object
 
     @property
