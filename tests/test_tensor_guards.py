@@ -342,7 +342,26 @@ class TestTensorMatch:
         assert_finds_first_hit(guards, [*values, np.ones((2, 2)), Duck(), None])
 
 
+def recast(name, tensor, subclass):
+    if name == "numpy":
+        return tensor.view(subclass)
+    return subclass(tensor) if name == "paddle" else tensor.as_subclass(subclass)
+
+
 class TestSubclasses:
+    @pytest.mark.parametrize("name", ["numpy", "torch"])
+    def test_getters_tell_layouts_apart_as_memory_does(self, name):
+        library = library_named(name)
+        base = type(library.ones(1))
+        subclass = type("Subclass", (base,), {"shape": property(base.shape.__get__)})
+
+        def make(layout, n, m):
+            return recast(name, LAYOUTS[layout](library, n, m), subclass)
+
+        for layout in LAYOUTS:
+            hits = like(make(layout, 4, 3), True)
+            assert [other for other in LAYOUTS if hits(make(other, 2, 5))] == [layout]
+
     @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
     @pytest.mark.parametrize("wrap", [np.asmatrix, np.ma.array])
     def test_numpy_subclasses(self, wrap):
@@ -361,10 +380,7 @@ class TestSubclasses:
         plain = library.ones(2, 3)
         base = type(plain)
         subclass = type("Subclass", (base,), {})
-        if name == "paddle":
-            tensor = subclass(plain)
-        else:
-            tensor = plain.view(subclass) if name == "numpy" else plain.as_subclass(subclass)
+        tensor = recast(name, plain, subclass)
         guards = [sg.ShapeMatchGuard([2, 3]), sg.DtypeMatchGuard(plain.dtype)]
         routes = [*map(WarmGuard, guards), like(tensor)]
         assert all(hits(tensor) for hits in routes)

@@ -6,6 +6,8 @@
 
 namespace sotguard {
 
+py::object LoadedModule(const char* name) { return py::handle(PyImport_GetModuleDict())[name]; }
+
 py::object LoadedClass(const char* module, const char* name) {
   const py::object loaded = Own(PyDict_GetItemString(PyImport_GetModuleDict(), module));
   if (!loaded || !PyModule_Check(loaded.ptr())) return {};

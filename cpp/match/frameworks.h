@@ -9,6 +9,9 @@ namespace sotguard {
 
 enum class Framework : uint8_t { kOther, kNumPy, kTorch, kPaddle, kJax };
 
+// Throws KeyError unless it is already imported.
+py::object LoadedModule(const char* name);
+
 // The class of that name in a module that is already imported, or null.
 py::object LoadedClass(const char* module, const char* name);
 

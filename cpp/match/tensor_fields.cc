@@ -65,7 +65,7 @@ py::object PaddleRequiresGrad(py::handle tensor) {
 // This kind of nested tensor has no shape, but one for each of its parts.
 bool HasPartShapes(py::handle tensor) {
   return py::bool_(Attribute<"is_nested">(tensor)) &&
-         Attribute<"layout">(tensor).is(py::module_::import("torch").attr("strided"));
+         Attribute<"layout">(tensor).is(LoadedModule("torch").attr("strided"));
 }
 
 py::object TorchShape(py::handle tensor) {
@@ -82,7 +82,7 @@ py::object TorchPartShapes(py::handle tensor) {
 
 // They also tell apart inference, batched, functional and zero tensors.
 py::object TorchDispatchKeys(py::handle tensor) {
-  return py::module_::import("torch._C").attr("_dispatch_keys")(tensor);
+  return LoadedModule("torch._C").attr("_dispatch_keys")(tensor);
 }
 
 constexpr TensorField kNumPyFields[] = {

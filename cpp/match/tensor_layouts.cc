@@ -46,7 +46,7 @@ uint64_t TorchDtypeCode(py::handle dtype) {
 }
 
 Evidence Examine(py::handle tensor, TorchLayout& layout) {
-  const py::module_ torch = py::module_::import("torch");
+  const py::object torch = LoadedModule("torch");
   const auto rank = tensor.attr("ndim").cast<int64_t>();
   if (!tensor.attr("layout").is(torch.attr("strided")) || tensor.attr("is_nested").cast<bool>() ||
       rank > TorchLayout::kInlineRank) {
@@ -75,7 +75,7 @@ Evidence Examine(py::handle tensor, TorchLayout& layout) {
 }
 
 Evidence Examine(py::handle tensor, PaddleLayout& layout) {
-  const py::module_ paddle = py::module_::import("paddle");
+  const py::object paddle = LoadedModule("paddle");
   // This layout has no landmark to search for, and a wrong one would follow a stray pointer.
   if (!paddle.attr("__version__").cast<std::string>().starts_with("3.3.")) {
     return Evidence::kRefuted;
@@ -110,7 +110,7 @@ int64_t PaddleDtypeCode(py::handle dtype) {
   if (!HasClass(dtype, data_type)) {
     const py::object var_desc = LoadedClass("paddle.base.libpaddle", "VarDesc");
     if (!var_desc || !HasClass(dtype, py::object(var_desc.attr("VarType")))) return -1;
-    found = py::module_::import("paddle.pir.core").attr("vartype_to_datatype").attr("get")(dtype);
+    found = LoadedModule("paddle.pir.core").attr("vartype_to_datatype").attr("get")(dtype);
   }
   return found.is_none() ? -1 : py::int_(found).cast<int64_t>();
 }

@@ -102,7 +102,7 @@ ClassifiedType Classify(PyTypeObject* type) {
 }
 
 void RememberTorch() {
-  const py::module_ torch = py::module_::import("torch");
+  const py::object torch = LoadedModule("torch");
   const py::object type = torch.attr("Tensor");
   const py::object own_hook = type.attr("__dict__")["__torch_function__"];
   const py::object no_hook = torch.attr("_C").attr("_disabled_torch_function_impl");
