@@ -129,7 +129,11 @@ class TestDtype:
         hits = WarmGuard(sg.DtypeMatchGuard(library.dtype("int32")))
         assert hits(library.ones(2, dtype="int32"))
         assert not hits(library.ones(2))
-        assert not any(map(hits, [*NOT_TENSORS, np.int32(1)]))
+        assert not any(map(hits, NOT_TENSORS))
+
+    def test_numpy_scalar_is_a_tensor_only_with_dlpack(self):
+        hits = WarmGuard(sg.DtypeMatchGuard(np.int32))
+        assert hits(np.int32(1)) == hasattr(np.int32, "__dlpack__")
 
     def test_frameworks_do_not_mix(self):
         libraries = [library_named(name) for name in ["numpy", "torch", "paddle"]]
@@ -168,6 +172,7 @@ class TestDtype:
         assert not guard.check(Duck(dtype=None))
         assert not guard.check(Duck(dtype="f8"))
 
+    @pytest.mark.filterwarnings("ignore:Setting the dtype")
     def test_dtype_assigned_in_place(self):
         array = np.ones(2, "f4")
         hits = WarmGuard(sg.NumPyDtypeMatchGuard("f4"))
@@ -273,6 +278,7 @@ class TestTensorMatch:
         assert like(array)(unpickled(array))
         assert like(unpickled(array))(array)
 
+    @pytest.mark.filterwarnings("ignore:Setting the dtype")
     def test_array_changed_in_place(self):
         changes = [
             lambda array: array.resize((3, 2), refcheck=False),
@@ -325,7 +331,7 @@ class TestTensorMatch:
         assert not hits(Duck(device="a"))
 
     def test_bad_arguments(self):
-        for tensor in [None, [1], np.float32(1), Duck(shape=None), Duck(dtype=None)]:
+        for tensor in [None, [1], 1.0, Duck(shape=None), Duck(dtype=None)]:
             with pytest.raises(TypeError, match="tensor"):
                 sg.TensorMatchGuard(tensor)
         for dims in [None, 0, [True], [0.0], "0"]:
