@@ -32,7 +32,7 @@ class Check:
 def cases() -> Iterator[Case]:
     guards: list[tuple[str, float, Callable[[], Check]]] = [
         ("type", 5, lambda: Check("TypeMatchGuard", (int,), 1, "1")),
-        ("value", 5, lambda: Check("ValueMatchGuard", (1024,), new(1024), 1025)),
+        ("value", 5, lambda: Check("ValueMatchGuard", (2048,), new(2048), 2049)),
         ("length", 5, lambda: Check("LengthMatchGuard", (2,), [1, 2], [1])),
         ("tensor shape", 3, _tensor_shape),
         ("tensor dtype", 3, _tensor_dtype),

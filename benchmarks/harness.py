@@ -20,6 +20,8 @@ Visit = Callable[[Any, Callable[[Any], Any]], Any]
 """`visit(input, action)` returns `action(frame)`, for frames that live only inside a hook."""
 
 UNROLL = 8
+WARM_UP_PASSES = 32
+SLOW_SECONDS = 0.05
 
 
 class WrongAnswerError(Exception):
@@ -31,10 +33,10 @@ class Effort:
     rounds: int
     batch_seconds: float
     slow_rounds: int
-    """Rounds for a contender whose smallest batch takes far longer than `batch_seconds`."""
+    """Rounds for a contender that takes `SLOW_SECONDS` or more for one pass."""
 
 
-FULL = Effort(rounds=20, batch_seconds=0.008, slow_rounds=3)
+FULL = Effort(rounds=20, batch_seconds=0.008, slow_rounds=2)
 QUICK = Effort(rounds=7, batch_seconds=0.002, slow_rounds=1)
 
 
@@ -156,12 +158,15 @@ def race(contenders: Sequence[Contender], effort: Effort) -> Figures:
 
 def _plan(contender: Contender, effort: Effort) -> tuple[int, int]:
     """Warms the contender up, and returns the passes in a batch and the number of rounds."""
-    passes = 1
-    if contender.seconds(passes) > max(10 * effort.batch_seconds, 0.05):
-        return passes, effort.slow_rounds
-    while (elapsed := contender.seconds(passes)) < effort.batch_seconds / 2:
-        passes *= 4
-    return max(1, round(passes * effort.batch_seconds / elapsed)), effort.rounds
+    warm_up: list[float] = []
+    while len(warm_up) < WARM_UP_PASSES and sum(warm_up) < SLOW_SECONDS:
+        warm_up.append(contender.seconds(1))
+    if min(warm_up) >= SLOW_SECONDS:
+        return 1, effort.slow_rounds
+    # One pass of a fast contender is mostly the clock's own time, so estimate again on many.
+    passes = math.ceil(effort.batch_seconds / 4 / min(warm_up)) or 1
+    per_pass = min(*warm_up, contender.seconds(passes) / passes)
+    return math.ceil(effort.batch_seconds / per_pass) or 1, effort.rounds
 
 
 @contextmanager

@@ -21,11 +21,11 @@ SCALES = {
 def line(result: Result) -> str:
     name, ours, others, ratio, target = _cells(result)
     verdict = "" if result.met else "MISSED"
-    return f"  {name:<56} {ours:>9} {ratio:>13} {target:>7} {verdict:<6}  {others}"
+    return f"  {name:<66} {ours:>9} {ratio:>13} {target:>7} {verdict:<6}  {others}"
 
 
 def heading(group: str) -> str:
-    return f"\n{group:<58} {'sotguard':>9} {'ratio':>13} {'target':>7} {'':<6}  against"
+    return f"\n{group:<68} {'sotguard':>9} {'ratio':>13} {'target':>7} {'':<6}  against"
 
 
 def summary(results: Sequence[Result]) -> str:
@@ -68,7 +68,7 @@ def _cells(result: Result) -> tuple[str, str, str, str, str]:
     if case.at_most is not None:
         ratio, target = f"{result.ratio:.2f} of it", f"≤ {case.at_most:g}"
     else:
-        ratio = f"{_rounded(result.ratio)}x"
+        ratio = f"{result.ratio:.2f}x" if result.ratio < 10 else f"{result.ratio:.0f}x"
         target = f"≥ {case.at_least:g}x" if case.at_least else ""
     return case.name, _quantity(ours, case.unit), against, ratio, target
 

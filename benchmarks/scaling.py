@@ -2,11 +2,12 @@
 
 import ctypes
 import gc
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,10 @@ WARM_UP_LOOKUPS = 50
 
 
 def _entries(count: int) -> Workload:
-    return Workload(f"{count:,} entries", subjects.five_scalars, entries=count, traffic="rotation")
+    def values(entry: int) -> subjects.Values:
+        return {"mode": "train", "size": 2048 + entry}
+
+    return Workload(f"{count:,} entries", values, entries=count, traffic="rotation")
 
 
 GROWING: dict[str, Callable[[int], Workload]] = {"guards": workloads.tree_of, "entries": _entries}
@@ -58,8 +62,8 @@ def _build(scenario: Scenario) -> tuple[Any, int | None]:
     return tree, answer
 
 
-def _builder(name: str, scenario: Scenario) -> Contender:
-    last = len(scenario.chains) - 1
+def _builder(scenario: Scenario) -> Contender:
+    name, last = "sotguard", len(scenario.chains) - 1
     return one_by_one(name, partial(_build, scenario), lambda built: expect(name, built[1], last))
 
 
@@ -76,16 +80,12 @@ def _build_against_dynamo(effort: Effort) -> Figures:
         partial(dynamo.manager, scenario, scenario.chains[0], through_dict=False),
         lambda root: expect("Dynamo", root.check(scenario.examples[0]), True),
     )
-    return race([_builder("sotguard", workloads.TREE_5000.scenario()), theirs], effort)
+    return race([_builder(workloads.TREE_5000.scenario()), theirs], effort)
 
 
 def _build_time(growing: str, effort: Effort) -> Figures:
-    contenders = []
-    for size in SIZES:
-        scenario = GROWING[growing](size).scenario()
-        builder = _builder(f"at {size:,}", scenario)
-        contenders.append(replace(builder, operations=_guard_count(scenario)))
-    return race(contenders, effort)
+    """In a child, from small to large: the heap that a large tree leaves slows later builds."""
+    return _from_child("seconds", growing, effort)
 
 
 def _lookup_time(growing: str, effort: Effort) -> Figures:
@@ -99,15 +99,18 @@ def _lookup_time(growing: str, effort: Effort) -> Figures:
     return race(contenders, effort)
 
 
-def _memory(growing: str, _: Effort) -> Figures:
+def _memory(growing: str, effort: Effort) -> Figures:
     """In a child whose Python objects come from malloc too, so that one counter sees everything."""
+    return _from_child("bytes", growing, effort, PYTHONMALLOC="malloc")
+
+
+def _from_child(unit: str, growing: str, effort: Effort, **environment: str) -> Figures:
     output = subprocess.check_output(
-        [sys.executable, "-m", __name__, growing],
-        env={**os.environ, "PYTHONMALLOC": "malloc"},
+        [sys.executable, "-m", __name__, json.dumps([unit, growing, astuple(effort)])],
+        env=os.environ | environment,
         cwd=Path(__file__).parent.parent,
     )
-    figures = zip(sorted(SIZES), map(float, output.split()), strict=True)
-    return {f"at {size:,}": figure for size, figure in sorted(figures, reverse=True)}
+    return dict(reversed(json.loads(output).items()))
 
 
 class _Mallinfo(ctypes.Structure):
@@ -136,6 +139,17 @@ def _bytes_per_guard(scenario: Scenario) -> float:
     return (_allocated_bytes() - before) / _guard_count(scenario)
 
 
+def _seconds_per_guard(scenario: Scenario, effort: Effort) -> float:
+    return race([_builder(scenario)], effort)["sotguard"] / _guard_count(scenario)
+
+
+def _measure_in_child(request: str) -> None:
+    unit, growing, effort = json.loads(request)
+    seconds = partial(_seconds_per_guard, effort=Effort(*effort))
+    measure = _bytes_per_guard if unit == "bytes" else seconds
+    sizes = sorted(SIZES)
+    print(json.dumps({f"at {n:,}": measure(GROWING[growing](n).scenario()) for n in sizes}))
+
+
 if __name__ == "__main__":
-    for size in sorted(SIZES):
-        print(_bytes_per_guard(GROWING[sys.argv[1]](size).scenario()))
+    _measure_in_child(sys.argv[1])

@@ -1,5 +1,6 @@
 """A whole `@specialize` hit, the call of the stored function included, against other dispatch."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
@@ -34,10 +35,10 @@ def cases() -> Iterator[Case]:
         yield Case("@specialize", name, measure, at_least=2, needs=("numba",))
 
     for name, callee, arguments, sizes in [
-        ("3 scalars", "build", "{0}, 0.5, 'mean'", [1024]),
-        ("3 scalars by keyword", "build", "size={0}, scale=0.5, mode='mean'", [1024]),
-        ("3 scalars, as a method", "owner.build", "{0}, 0.5, 'mean'", [1024]),
-        ("3 scalars, 64 entries in rotation", "build", "{0}, 0.5, 'mean'", [*range(1000, 1064)]),
+        ("3 scalars", "build", "{0}, 0.5, 'mean'", [2048]),
+        ("3 scalars by keyword", "build", "size={0}, scale=0.5, mode='mean'", [2048]),
+        ("3 scalars, as a method", "owner.build", "{0}, 0.5, 'mean'", [2048]),
+        ("3 scalars, 64 entries in rotation", "build", "{0}, 0.5, 'mean'", [*range(2000, 2064)]),
     ]:
         measure = partial(_against_lru_cache, callee, arguments, sizes)
         yield Case("@specialize", name, measure, at_least=1)
@@ -94,4 +95,5 @@ def _against_lru_cache(callee: str, arguments: str, sizes: list[int], effort: Ef
         looped("sotguard", call, ours, timed, [(7, 7)]),
         looped("lru_cache", f"{call}({arguments})", theirs, timed, [(7, 7)]),
     ]
-    return race(contenders, effort)
+    with warnings.catch_warnings(action="ignore", category=sotguard.RecompileWarning):
+        return race(contenders, effort)

@@ -37,7 +37,7 @@ def new(scalar: Any) -> Any:
 
 
 def five_scalars(entry: int = 0) -> Values:
-    return {"mode": new("train"), "config": Config(new(1e-5), True), "size": new(1024 + entry)}
+    return {"mode": new("train"), "config": Config(new(1e-5), True), "size": new(2048 + entry)}
 
 
 def options(mapping: Callable[[Any], Any] = dict, keys: tuple[Any, ...] = ()) -> Values:
@@ -64,7 +64,7 @@ def object_tree(guards: int, make_block: Callable[..., Any] = Block) -> Values:
     blocks: list[Any] = []
     for index in range(round(guards / GUARDS_PER_BLOCK)):
         kernel = (3, 1 + index % 5)
-        blocks.append(make_block([], kernel, f"block{index}", 512 + index, True, new(1e-5)))
+        blocks.append(make_block([], kernel, f"block{index}", 2048 + index, True, new(1e-5)))
         if index:
             blocks[(index - 1) // FAN_OUT].children.append(blocks[-1])
     return {"model": blocks[0]}
@@ -79,7 +79,7 @@ def block_with_dict(*parts: Any) -> Block:
 def call(first: int = 0, rows: int = 0, last: int = 0) -> Values:
     """Arguments of a small compiled function, with three places in which entries can differ."""
     return {
-        "step": new(1000 + first),
+        "step": new(2000 + first),
         "x": np.zeros((2 + rows, 4), np.float32),
         **five_scalars(last),
     }

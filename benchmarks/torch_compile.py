@@ -13,6 +13,8 @@ WIDTH = 8
 
 
 def cases() -> Iterator[Case]:
+    name = "one tensor, setting the hook for each call"
+    yield Case("Whole call under FrameCache", name, _whole_call, needs=("torch",))
     rows: list[tuple[str, Callable[[Effort], Figures], float]] = [
         ("a list of 1 torch tensor", partial(_tensor_list, 1, 1), 2),
         ("a list of 16 torch tensors", partial(_tensor_list, 16, 1), 2),
@@ -22,8 +24,6 @@ def cases() -> Iterator[Case]:
     ]
     for name, measure, target in rows:
         yield Case("guards_for", name, measure, target, needs=("torch",))
-    name = "one tensor, setting the hook for each call"
-    yield Case("Whole call under FrameCache", name, _whole_call, needs=("torch",))
 
 
 def _tensor_list(length: int, pool_size: int, effort: Effort) -> Figures:

@@ -120,7 +120,7 @@ def test_the_table_shows_the_ratio_to_the_best_peer_and_marks_a_missed_target():
     figures = {"sotguard": 20e-9, "slow": 3e-6, "fast": 80e-9}
     case = Case("group", "row", lambda _: figures, at_least=5)
     assert report.table([Result(case, figures)]).endswith(
-        "| row | 20.0 ns | fast 80.0 ns, slow 3.0 µs | 4.0x | ≥ 5x, **missed** |"
+        "| row | 20.0 ns | fast 80.0 ns, slow 3.0 µs | 4.00x | ≥ 5x, **missed** |"
     )
     assert Result(replace(case, at_least=None, at_most=0.3), figures).met
     assert not Result(replace(case, at_least=None, at_most=0.2), figures).met
