@@ -221,14 +221,11 @@ def test_a_method_refuses_another_classes_object(method):
             method(instance, {})
 
 
-def test_a_python_subclass_of_a_guard_works():
-    class IsInt(sg.TypeMatchGuard):
-        def __init__(self):
-            super().__init__(int)
-
-    tree = sg.GuardTree([[sg.GuardNode(IsInt(), [X])]])
-    assert [tree.lookup({"x": x}) for x in (1, "s")] == [0, None]
-    assert IsInt().check(1)
+def test_a_class_cannot_be_extended_or_swapped():
+    with pytest.raises(TypeError):
+        type("IsInt", (sg.TypeMatchGuard,), {})
+    with pytest.raises(TypeError):
+        sg.TypeMatchGuard(int).__class__ = sg.GuardTree
 
 
 @pytest.mark.parametrize("name", ["", "a b", "é", "a\0b", "\ud800"], ids=ascii)

@@ -181,19 +181,6 @@ def test_temporaries_at_one_address_are_not_aliases():
     assert sg.DistinctGuardNode(exprs).check({"x": fresh})
 
 
-class Distributed:
-    """The part of a Paddle tensor that says whether it is distributed."""
-
-    def __init__(self, info):
-        self.info = info
-
-    def is_dist(self):
-        return self.info is not None
-
-    def __dlpack__(self):
-        raise NotImplementedError
-
-
 def dist_info(shape=(2,), process_ids=(0, 1), dims_mapping=(0, -1), local_shape=(4, 8)):
     mesh = Object(shape=list(shape), process_ids=list(process_ids))
     return Object(mesh=mesh, dims_mapping=list(dims_mapping), local_shape=list(local_shape))
@@ -205,11 +192,24 @@ def dist_node(info):
 
 
 def test_dist_meta_compares_every_field_with_a_snapshot():
+    paddle = pytest.importorskip("paddle")
+
+    class Distributed(paddle.Tensor):
+        """A real one needs several processes."""
+
+        def __init__(self, info):
+            super().__init__()
+            self.info = info
+
+        def is_dist(self):
+            return self.info is not None
+
     expected = dist_info()
     node = dist_node(expected)
     expected.local_shape[0] = 99
     assert node.check({"x": Distributed(dist_info())})
     assert not node.check({"x": Distributed(None)})
+    assert not dist_node(None).check({"x": Distributed(dist_info())})
     for field in ("shape", "process_ids", "dims_mapping", "local_shape"):
         assert not node.check({"x": Distributed(dist_info(**{field: (3, 3)}))})
 

@@ -253,7 +253,10 @@ def test_masked_elements_differ_from_unmasked_ones():
 def test_tensor_without_an_allocation():
     paddle = pytest.importorskip("paddle")
     guard = sg.IsNotDenseTensorHoldAllocationMatchGuard()
-    assert_guard(guard, hits=[paddle.Tensor()], misses=[paddle.ones([1]), np.ones(1), None])
+    tensor = paddle.ones([1])
+    assert_guard(guard, misses=[tensor, np.ones(1), None])
+    tensor._clear_data()
+    assert_guard(guard, hits=[tensor], misses=[paddle.ones([1])])
 
 
 def test_tensor_match():

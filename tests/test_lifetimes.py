@@ -61,7 +61,7 @@ def assert_moves_nothing(run, times, watched):
 
 
 def test_a_million_checks_move_nothing():
-    cases, stranger = guards_and_values(), Object()
+    cases, stranger = guards_and_values(), object()
 
     def run(times):
         for guard, value in cases:

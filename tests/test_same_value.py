@@ -121,9 +121,15 @@ def test_arrays_match_in_any_layout():
 )
 def test_the_guard_holds_a_snapshot(value, change):
     original, guard = copy.deepcopy(value), sg.ValueMatchGuard(value)
-    change(guard.expected)
     assert_notices(guard, value, lambda: change(value))
     assert guard.check(original)
+
+
+def test_expected_is_a_copy_of_the_snapshot():
+    guard = sg.ValueMatchGuard({"k": [1, np.zeros(1)]})
+    guard.expected["k"][1].fill(1)
+    guard.expected["k"].clear()
+    assert guard.check({"k": [1, np.zeros(1)]})
 
 
 def test_a_type_without_eq_is_compared_by_identity():

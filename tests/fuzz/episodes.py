@@ -194,18 +194,21 @@ class Episode:
 
     def _mutate_during_lookup(self, candidates):
         """Checks after the trap must see the change. Those before it may or may not."""
-        mutations = []
+        mutations, inner = [], []
 
         def action():
             # A call's variables are its own, so rebinding them in the scope would not reach it.
             mutations.append(mutate(self.factory, self.scope, candidates, keep_variables=True))
-            if self.rng.random() < 0.3:
-                self._compare()
+            # The hook does not see the calls that its own callback makes.
+            if self.kind != "hook" and self.rng.random() < 0.3:
+                inner.append((self._lookup(), [self._expected()]))
             if self.engine_class is Tree and self.rng.random() < 0.2:
                 self.engine.add(self.rng.choice(list(self.engine.chains.values())))
 
         self.trap.action = action
         answer = self._lookup()
+        for inner_answer, expected in inner:
+            self._require(inner_answer, expected)
         (mutation,) = mutations
         if mutation is None:
             return

@@ -297,6 +297,12 @@ def _build_sequence(cls, items):
     return new_sequence(cls, [item for _, item in items])
 
 
+def _build_record(cls, items):
+    record = cls.__new__(cls)
+    vars(record).update(sorted(items))
+    return record
+
+
 def take_apart(value):
     """`(build, items)`, such that `build(type(value), items)` is equal to the value; or None."""
     cls = type(value)
@@ -309,7 +315,7 @@ def take_apart(value):
     if issubclass(cls, Slotted):
         return new_slotted, list(slot_values(value).items())
     if cls in (Pair, types.SimpleNamespace):
-        return lambda cls, items: cls(**dict(sorted(items))), list(vars(value).items())
+        return _build_record, list(vars(value).items())
     if cls is slice:
         return lambda _, items: slice(*dict(items).values()), [(0, value.start), (1, value.stop)]
     return None

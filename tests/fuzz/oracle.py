@@ -182,24 +182,29 @@ def field_names(value, rng):
 
 
 def class_contents(cls):
-    return [(base, dict(class_dict(base))) for base in mro(cls) if base is not object]
-
-
-def same_class_contents(first, second):
-    return len(first) == len(second) and all(
-        base is other
-        and names.keys() == others.keys()
-        and all(names[name] is others[name] for name in names)
-        for (base, names), (other, others) in zip(first, second, strict=True)
-    )
+    return [
+        (base, [(name, id(value)) for name, value in class_dict(base).items()])
+        for base in mro(cls)[:-1]
+    ]
 
 
 def class_match(value, rng):
-    if is_a(value, type) and issubclass(value, Instance):
-        contents = class_contents(value)
-        return sg.ClassMatchGuard(
-            value
-        ), lambda other: other is value and same_class_contents(class_contents(other), contents)
+    if not (is_a(value, type) and issubclass(value, Instance)):
+        return None
+    guard, bases, contents = sg.ClassMatchGuard(value), mro(value), class_contents(value)
+    attributes = [list(class_dict(base).values()) for base in bases]
+
+    def holds(other, kept_alive=attributes):
+        if other is not value:
+            return False
+        now = class_contents(value)
+        if now == contents and mro(value) is bases:
+            return True
+        # A class that was changed and then put back together may hit or miss.
+        restored = [(b, dict(names)) for b, names in now] == [(b, dict(n)) for b, n in contents]
+        return restored and guard.check(other)
+
+    return guard, holds
 
 
 def dtype(value, rng):
@@ -383,6 +388,9 @@ def random_chain(scope, rng, size):
         known.append(path)
         for maker in rng.sample(MAKERS, len(MAKERS)):
             read_paths = [path, rng.choice(known[1:])][: NODE_MAKERS.get(maker, 1)]
+            # The engine reads a path once, so to it even a bound method is its own alias.
+            if maker is aliasing and read_paths[0] == read_paths[1]:
+                continue
             if check := make_check(maker, read_paths, scope, rng):
                 chain.append(check)
                 break

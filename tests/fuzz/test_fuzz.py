@@ -17,6 +17,7 @@ def test_mutated_lookups_agree_with_python():
     assert counts["mutations that missed"] > 10_000
     assert counts["mutations during a lookup"] > 1000
     assert counts["evictions"] > 100
+    assert counts["replays"] > counts["lookups"] / 4
 
 
 def test_episodes_leave_nothing_behind():
