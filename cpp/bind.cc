@@ -6,6 +6,7 @@
 #include "cpython/supported.h"
 #include "engine/frames.h"
 #include "engine/hook_frame.h"
+#include "match/classes.h"
 #include "match/tensor.h"
 
 namespace sotguard {
@@ -61,11 +62,12 @@ py::class_<T, Base> BindFinal(py::module_& module, const char* name, const char*
 }
 
 template <typename T, typename... Arguments>
-void BindGuardClass(py::module_& module, const char* name, const char* doc,
+auto BindGuardClass(py::module_& module, const char* name, const char* doc,
                     Arguments... arguments) {
-  AddDirectMethod(BindFinal<T, GuardBase>(module, name, doc)
-                      .def(py::init<AnyObject<Arguments>...>(), arguments...),
-                  check_guard);
+  auto cls = BindFinal<T, GuardBase>(module, name, doc);
+  cls.def(py::init<AnyObject<Arguments>...>(), arguments...);
+  AddDirectMethod(cls, check_guard);
+  return cls;
 }
 
 void BindGuard(py::module_& m) {
@@ -144,7 +146,10 @@ void BindGuard(py::module_& m) {
       "names"_a);
   BindGuardClass<ClassMatchGuard>(m, "ClassMatchGuard",
                                   "Hits this class while it and its bases keep their attributes.",
-                                  "cls"_a);
+                                  "cls"_a)
+      .def("_snapshot", Checked<ClassMatchGuard>([](const ClassMatchGuard& self) {
+             return NamespacesOf(self.predicate());
+           }));
 }
 
 Held<ExprNode> Operand(const char* argument, py::handle given) {
@@ -316,8 +321,7 @@ void BindGuardTree(py::module_& m) {
            }),
            "guard_chain"_a, "Adds a chain, with the next index.")
       .def("explain", Checked<GuardTree, py::handle>([](GuardTree& self, py::handle frame) {
-             return Explain(py::module_::import("builtins").attr("enumerate")(self.Chains()),
-                            frame);
+             return Explain(Import("builtins").attr("enumerate")(self.Chains()), frame);
            }),
            "frame"_a, "The first guard that misses in each chain.")
       .def("stringify", Described("stringify_tree"), "Every chain, for people to read.")
@@ -337,11 +341,20 @@ void BindGuardTree(py::module_& m) {
   AddDirectMethod(tree, look_up_in_tree);
 }
 
-// Without this, assigning to __class__ could give an instance another class's methods.
 void SealClasses(const py::module_& module) {
-  for (const auto [name, value] : py::dict(module.attr("__dict__"))) {
-    if (!PyType_Check(value.ptr())) continue;
-    reinterpret_cast<PyTypeObject*>(value.ptr())->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
+  for (const auto [name, cls] : py::dict(module.attr("__dict__"))) {
+    auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
+    if (!PyType_Check(cls.ptr()) || PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE)) continue;
+    // Pickle's oldest protocols would make an instance of pybind11's own base class, which aborts.
+    if (cls.attr("__reduce__").is(py::type::of(py::none()).attr("__reduce__"))) {
+      cls.attr("__reduce__") = py::cpp_function(
+          [](py::handle self) {
+            throw py::type_error(std::string("cannot pickle a ") + Py_TYPE(self.ptr())->tp_name);
+          },
+          py::is_method(cls));
+    }
+    // Assigning to __class__ could give an instance another class's methods.
+    type->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
   }
 }
 

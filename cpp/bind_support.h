@@ -125,13 +125,11 @@ PyCFunction AsMethod(Function* function) {
 
 // A method that is written in Python, as `function` in sotguard._describe.
 inline auto Described(const char* function) {
-  return [function](py::handle self) {
-    return py::module_::import("sotguard._describe").attr(function)(self);
-  };
+  return [function](py::handle self) { return Import("sotguard._describe").attr(function)(self); };
 }
 
 inline py::object Explain(const py::list& entries, py::handle frame) {
-  return py::module_::import("sotguard._explain").attr("explain")(entries, frame);
+  return Import("sotguard._explain").attr("explain")(entries, frame);
 }
 
 void BindDispatch(py::module_& module);

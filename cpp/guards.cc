@@ -259,7 +259,7 @@ bool GuardNodeBase::Check(PyObject* frame) const {
   const Program::Result result =
       program_->Find(FrameView(frame, program_->reads_globals()).frame());
   if (result.failed) throw py::error_already_set();
-  return static_cast<bool>(result.entry);
+  return result.record != nullptr;
 }
 
 std::optional<Py_ssize_t> GuardNodeBase::Lookup(PyObject* frame) const {
@@ -343,8 +343,7 @@ void GuardTree::AddGuardChain(const Chain& chain) {
 PyObject* GuardTree::Lookup(PyObject* frame) {
   const Program::Result result = program_.Find(FrameView(frame, program_.reads_globals()).frame());
   if (result.failed) return nullptr;
-  void* index = result.entry ? result.entry->record : nullptr;
-  return Py_NewRef(index != nullptr ? static_cast<PyObject*>(index) : Py_None);
+  return Py_NewRef(result.record != nullptr ? static_cast<PyObject*>(result.record) : Py_None);
 }
 
 py::list GuardTree::Chains() const {

@@ -25,6 +25,12 @@ inline PyObject* StaticName(const char* text) {
   return StealOrThrow(PyUnicode_InternFromString(text)).release().ptr();
 }
 
+// Unlike py::module_::import, it asks nothing of the calling frame's globals.
+inline py::object Import(const char* name) {
+  const py::tuple innermost = StealOrThrow(Py_BuildValue("(s)", "__name__"));
+  return StealOrThrow(PyImport_ImportModuleLevel(name, nullptr, nullptr, innermost.ptr(), 0));
+}
+
 // Reports references to the cycle collector and remembers its first request to stop.
 class Visitor {
  public:

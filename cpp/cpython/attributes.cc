@@ -152,8 +152,7 @@ Read ReadWithoutFallback(Witness witness, Cell object, PyTypeObject* type, PyObj
 void InitAttributeReader() {
   const py::object plain_class =
       py::handle(Cell(&PyType_Type).object())("C", py::tuple(), py::dict());
-  const py::object named_tuple =
-      py::module_::import("collections").attr("namedtuple")("T", "field");
+  const py::object named_tuple = Import("collections").attr("namedtuple")("T", "field");
   known = {GetterOf(plain_class.ptr(), "__dict__"),
            GetterOf(&PyBaseObject_Type, "__class__"),
            GetterOf(&PyFunction_Type, "__code__"),

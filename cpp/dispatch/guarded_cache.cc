@@ -71,7 +71,7 @@ void GuardedCache::Remove(Entry& entry) {
 GuardedCache::Entry* GuardedCache::Find(const Frame& frame) {
   const Program::Result result = program_.Find(frame);
   if (result.failed) throw py::error_already_set();
-  return result.entry ? static_cast<Entry*>(result.entry->record) : nullptr;
+  return static_cast<Entry*>(result.record);
 }
 
 py::object GuardedCache::Get(const Frame& frame) {

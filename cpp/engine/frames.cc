@@ -1,6 +1,7 @@
 #include "engine/frames.h"
 
 #include "base/arguments.h"
+#include "base/errors.h"
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "engine/hook_frame.h"
@@ -10,8 +11,6 @@ namespace {
 
 // Null if the frame lacks it.
 py::object OptionalAttribute(PyObject* frame, PyObject* name) {
-  const Read read = ReadAttribute(Witness(), frame, name);
-  if (read.kind <= Read::kAbsent) return Own(read.value.object());
   py::object value = Steal(PyObject_GetAttr(frame, name));
   if (!value && !PyErr_ExceptionMatches(PyExc_AttributeError)) throw py::error_already_set();
   if (!value) PyErr_Clear();
@@ -20,15 +19,19 @@ py::object OptionalAttribute(PyObject* frame, PyObject* name) {
 
 py::object RequiredAttribute(PyObject* frame, PyObject* name) {
   py::object value = OptionalAttribute(frame, name);
-  if (!value)
+  if (!value) {
     RejectType("frame", "a dict, a frame or an object with f_locals and f_globals", frame);
+  }
   return value;
 }
 
 py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
   static PyObject* const f_builtins = StaticName("f_builtins");
   static PyObject* const dunder = StaticName("__builtins__");
-  if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
+  // Raising an AttributeError would cost more than the whole lookup.
+  if (ReadAttribute(Witness(), frame, f_builtins).kind != Read::kAbsent) {
+    if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
+  }
   const Read read = ReadItem(Witness(), globals, dunder);
   if (read.kind != Read::kValue) return Own(default_builtins);
   PyObject* builtins = read.value.object();
@@ -54,7 +57,7 @@ py::object GetVariable(std::initializer_list<PyObject*> mappings, PyObject* name
 }  // namespace
 
 void InitFrames() {
-  default_builtins = py::object(py::module_::import("builtins").attr("__dict__")).release().ptr();
+  default_builtins = py::object(Import("builtins").attr("__dict__")).release().ptr();
 }
 
 void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
@@ -115,13 +118,12 @@ py::object GetGlobal(const Frame& frame, PyObject* name) {
 py::object GetFrameObject(const Frame& frame) {
   if (frame.object != nullptr) return Own(frame.object);
   if (frame.kind == Frame::kEntering) return MakeHookFrame(frame);
-  const py::object types = Steal(PyImport_ImportModule("types"));
-  const py::object space =
-      types ? Steal(PyObject_GetAttrString(types.ptr(), "SimpleNamespace")) : types;
-  const py::object fields = Steal(Py_BuildValue("{sOs{}sO}", "f_locals", frame.locals, "f_globals",
-                                                "f_builtins", frame.builtins));
-  if (!space || !fields) return {};
-  return Steal(PyObject_VectorcallDict(space.ptr(), nullptr, 0, fields.ptr()));
+  return Steal(ReturnToPython([&] {
+    using namespace pybind11::literals;
+    return Import("types").attr("SimpleNamespace")("f_locals"_a = py::handle(frame.locals),
+                                                   "f_globals"_a = py::dict(),
+                                                   "f_builtins"_a = py::handle(frame.builtins));
+  }));
 }
 
 }  // namespace sotguard

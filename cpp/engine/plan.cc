@@ -23,17 +23,20 @@ class CollectorPause {
   bool was_enabled_;
 };
 
-template <Traced::Kind kKind>
-bool ProvesHit(const void* predicate, PyObject* word) {
+template <Verdict kVerdict, Traced::Kind kKind>
+bool Proves(const void* context, PyObject* word) {
+  const auto* predicate = static_cast<const Predicate*>(context);
+  if constexpr (kKind == Traced::kObject) return predicate->Prove(Witness(), word) == kVerdict;
   const py::object value = Box(kKind, Cell(word).word);
   if (!value) PyErr_Clear();
-  const Cell cell = value.ptr();
-  return value &&
-         static_cast<const Predicate*>(predicate)->ProveAll(Witness(), {&cell, 1}) == Verdict::kHit;
+  return value && predicate->Prove(Witness(), value.ptr()) == kVerdict;
 }
 
-constexpr ReplayedCall kProvesHit[] = {ProvesHit<Traced::kObject>, ProvesHit<Traced::kInteger>,
-                                       ProvesHit<Traced::kBoolean>, ProvesHit<Traced::kFloat>};
+// Indexed by the operand's kind.
+template <Verdict kVerdict>
+constexpr ReplayedCall kProves[] = {
+    Proves<kVerdict, Traced::kObject>, Proves<kVerdict, Traced::kInteger>,
+    Proves<kVerdict, Traced::kBoolean>, Proves<kVerdict, Traced::kFloat>};
 
 class BlockRecorder {
  public:
@@ -54,10 +57,6 @@ class BlockRecorder {
     }
     const uint32_t index = block_.end();
     block_.extents.push_back(extent);
-    if (!operands.empty() && operands[0].kind == Traced::kAbsent) {
-      block_.ends_in_miss = true;
-      return kEndsPlan;
-    }
     if (test.predicate == nullptr && extent.operand_ready != kNever) return kGoesOn;
 
     const uint32_t before = recorder_.size();
@@ -69,13 +68,10 @@ class BlockRecorder {
       return kGoesOn;
     }
     recorder_.Truncate(before);
-    if (verdict == Verdict::kMiss && extent.operand_ready != kNever) {
-      witness().ExpectCall(kProvesHit[extent.operand_kind], test.predicate, extent.operand);
-      return kEndsPlan;
-    }
     block_.deferred.push_back({index, nullptr, 0});
     for (const Rc<Expr>& operand : test.operands) tracer_.SeedFrom(*operand);
-    if (verdict == Verdict::kMiss) return kEndsPlan;
+    const bool raises = !operands.empty() && operands[0].kind == Traced::kAbsent;
+    if (verdict == Verdict::kMiss || raises) return kEndsPlan;
     return test.has_run_user_code || verdict == Verdict::kAskNow ? kEndsBlock : kGoesOn;
   }
 
@@ -111,14 +107,13 @@ class BlockRecorder {
     const py::object value = operand.kind == Traced::kShape ? tracer_.PinShape(operand)
                                                             : Box(operand.kind, operand.cell.word);
     if (!value) throw py::error_already_set();
-    const Cell cell = value.ptr();
-    const Verdict verdict = predicate.ProveAll(Witness(), {&cell, 1});
+    const Verdict verdict = predicate.Prove(Witness(), value.ptr());
     if (verdict > Verdict::kHit) return std::nullopt;
     if (operand.is_number()) {
       if (accepts_one_value) {
         witness().Pin(operand.cell);
       } else {
-        witness().ExpectCall(kProvesHit[operand.kind], &predicate, operand.cell);
+        witness().ExpectCall(kProves<Verdict::kHit>[operand.kind], &predicate, operand.cell);
       }
     }
     return verdict;
@@ -144,9 +139,21 @@ Rc<Plan> RecordPlan(std::span<const Rc<Test>> tests, uint32_t begin, const Frame
     plan->blocks.push_back(recorder.Finish());
   }
   const Block& first = plan->blocks.front();
-  plan->trace_decides =
-      first.end() == tests.size() && first.deferred.empty() && !first.ends_in_miss;
+  plan->trace_decides = first.end() == tests.size() && first.deferred.empty();
   return plan;
+}
+
+std::optional<Trace> RecordMiss(const Test& test, const Frame& frame, PointerHistory& history) {
+  if (test.operands.size() != 1) return std::nullopt;
+  const CollectorPause pause;
+  Recorder recorder(history);
+  const Traced operand = Tracer(recorder, frame).Resolve(*test.operands[0]);
+  if (operand.kind == Traced::kAbsent) return recorder.Finish();
+  if (operand.kind > Traced::kFloat || test.predicate == nullptr) return std::nullopt;
+  const ReplayedCall misses = kProves<Verdict::kMiss>[operand.kind];
+  if (!misses(test.predicate, operand.cell.object())) return std::nullopt;
+  Witness(&recorder).ExpectCall(misses, test.predicate, operand.cell);
+  return recorder.Finish();
 }
 
 }  // namespace sotguard

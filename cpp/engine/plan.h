@@ -31,8 +31,6 @@ struct Block {
   // The tests are [begin, begin + extents.size()).
   uint32_t begin = 0;
   std::vector<Extent> extents;
-  // If the trace holds, the last test raises.
-  bool ends_in_miss = false;
 
   uint32_t end() const { return begin + extents.size(); }
 };
@@ -47,5 +45,8 @@ struct Plan : Counted {
 // Runs no user code.
 Rc<Plan> RecordPlan(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame,
                     PointerHistory& history);
+
+// A trace that holds only where `test` misses, as it does now. Runs no user code.
+std::optional<Trace> RecordMiss(const Test& test, const Frame& frame, PointerHistory& history);
 
 }  // namespace sotguard

@@ -15,9 +15,13 @@ uint64_t SwitchHash(const Node& parent, const Test& first, uint64_t family) {
   return Mix(Mix(family, &parent), first.operands[0].get());
 }
 
-void RefreshShortcuts(Node& node) {
-  node.first_child = node.children.empty() ? nullptr : node.children.begin()->second.get();
+void RefreshNext(Node& node) {
   node.branches = node.children.size() > 1;
+  node.next = node.children.empty() ? nullptr : node.children.begin()->second.get();
+  if (node.next != nullptr && node.next->kind == Node::kSwitch && !node.next->branches) {
+    node.next = node.next->next;
+  }
+  if (node.kind == Node::kSwitch && node.parent != nullptr) RefreshNext(*node.parent);
 }
 
 }  // namespace
@@ -95,7 +99,7 @@ void Program::Attach(Node& parent, const Rc<Node>& child, uint64_t hash) {
   child->hash = hash;
   parent.children.emplace_hint(parent.children.end(), child->serial, child);
   edges_.Insert(child.get());
-  RefreshShortcuts(parent);
+  RefreshNext(parent);
 }
 
 Rc<Node> Program::Detach(Node& child) {
@@ -103,7 +107,7 @@ Rc<Node> Program::Detach(Node& child) {
   Node& parent = *std::exchange(child.parent, nullptr);
   edges_.Erase(&child);
   parent.children.erase(child.serial);
-  RefreshShortcuts(parent);
+  RefreshNext(parent);
   return kept;
 }
 
@@ -115,8 +119,7 @@ Node* Program::Split(Node& run, uint32_t position) {
   const Rc<Node> tail = Detach(run);
   Attach(parent, head, run.hash);
   run.begin = position;
-  run.plan = {};
-  run.history.Forget();
+  run.shortcuts = {};
   AttachRun(*head, tail);
   return head.get();
 }
@@ -134,10 +137,11 @@ std::vector<Rc<Test>> Program::TestsUpTo(const Node& node) {
 ReplayStats Program::CountReplays() const {
   ReplayStats stats;
   edges_.ForEach([&](const Node& node) {
-    if (!node.plan) return;
+    const Rc<Plan>& plan = node.shortcuts.plan();
+    if (!plan) return;
     ++stats.plans;
-    stats.replays += node.replays;
-    for (const Block& block : node.plan->blocks) stats.facts += block.trace.size();
+    stats.replays += node.shortcuts.replays();
+    for (const Block& block : plan->blocks) stats.facts += block.trace.size();
   });
   return stats;
 }

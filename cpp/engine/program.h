@@ -4,7 +4,7 @@
 #include <map>
 
 #include "cpython/frame.h"
-#include "engine/plan.h"
+#include "engine/shortcuts.h"
 
 namespace sotguard {
 
@@ -28,16 +28,11 @@ struct Node : Counted {
   uint32_t begin = 0;
   // No entry below has a lower serial number.
   uint64_t serial;
-  Node* first_child = nullptr;
-  Rc<Plan> plan;
+  // The oldest child, or that child's child if it is a switch with nothing to choose.
+  Node* next = nullptr;
   // What the program's owner keeps for an entry. Null once it is removed.
   void* record = nullptr;
-
-  // How the plan has fared since it was recorded, and how many before it fared badly.
-  uint64_t replays = 0;
-  uint32_t debt = 0;
-  uint32_t failed_plans = 0;
-  PointerHistory history;
+  Shortcuts shortcuts;
 
   Node* parent = nullptr;
   uint64_t hash = 0;
@@ -57,8 +52,8 @@ struct ReplayStats {
 class Program {
  public:
   struct Result {
-    // The oldest entry that hits, or null.
-    Rc<Node> entry;
+    // Of the oldest entry that hits, or null.
+    void* record = nullptr;
     // An error is set, and must propagate.
     bool failed = false;
   };

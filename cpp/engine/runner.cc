@@ -5,17 +5,6 @@
 namespace sotguard {
 namespace {
 
-// A node runs up debt when the evaluator does a plan's work, and is recorded again past a limit
-// that doubles with each plan that fails. A real miss ends early, so it weighs little.
-constexpr uint32_t kEvaluatedRun = 32;
-constexpr uint32_t kEvaluatedMiss = 1;
-constexpr uint32_t kMostDoublings = 12;
-constexpr uint32_t kFailuresBeforePinningNothing = 6;
-// Replays per unit of debt at which a plan has paid for itself, and at which its failure looks
-// like new arguments for good, whose pointers are worth pinning afresh.
-constexpr uint64_t kPaidOff = 8;
-constexpr uint64_t kLongLived = 512;
-
 // Never freed: a daemon thread may still be in a lookup at exit.
 std::vector<Workspace*>& idle_workspaces = *new std::vector<Workspace*>();
 
@@ -24,8 +13,7 @@ bool FailureIsMiss(const Block::Extent& extent, const Test& test, uint32_t faile
   if (failed_fact < extent.operand_ready) return false;
   const py::object operand = Box(extent.operand_kind, Replayed(extent.operand));
   if (!operand) PyErr_Clear();
-  const Cell cell = operand.ptr();
-  return operand && test.predicate->ProveAll(Witness(), {&cell, 1}) == Verdict::kMiss;
+  return operand && test.predicate->Prove(Witness(), operand.ptr()) == Verdict::kMiss;
 }
 
 }  // namespace
@@ -43,7 +31,7 @@ void Runner::ReturnWorkspace() {
   workspace_->branches.clear();
   workspace_->visited.clear();
   workspace_->doubted = nullptr;
-  idle_workspaces.push_back(workspace_);
+  idle_workspaces.push_back(std::exchange(workspace_, nullptr));
 }
 
 Evaluator& Runner::EvaluatorFor(Node& node) {
@@ -53,25 +41,9 @@ Evaluator& Runner::EvaluatorFor(Node& node) {
   return space.evaluator;
 }
 
-int Runner::Fetch(Node& node, py::object& operand) {
-  if (node.plan && node.plan->trace_decides) {
-    const Block& block = node.plan->blocks[0];
-    if (block.trace.Replay(&frame_) == Trace::kHeld) {
-      ++node.replays;
-      operand = Box(block.extents[0].operand_kind, Replayed(block.extents[0].operand));
-      return operand ? 1 : -1;
-    }
-  }
-  const int answer = node.plan && node.plan->trace_decides
-                         ? Charge(node, kEvaluatedRun, Evaluate(node, 0, 1))
-                         : PassSlowly(node);
-  if (answer == 1) operand = Own(workspace_->evaluator.last_operand());
-  return answer;
-}
-
 int Runner::PassSlowly(Node& node) {
   EvaluatorFor(node);
-  const Rc<Plan> plan = node.plan;
+  const Rc<Plan> plan = node.shortcuts.plan();
   uint32_t next = node.begin;
   if (plan) {
     for (const Block& block : plan->blocks) {
@@ -80,22 +52,23 @@ int Runner::PassSlowly(Node& node) {
     }
     next = plan->blocks.back().end();
   }
-  if (next < node.tests.size()) {
-    return Charge(node, kEvaluatedRun, Evaluate(node, next, node.tests.size()));
-  }
-  ++node.replays;
+  if (next < node.tests.size()) return Evaluated(node, Evaluate(node, next, node.tests.size()));
+  node.shortcuts.CountReplay();
   return 1;
 }
 
 int Runner::PassAfterFailure(Node& node, uint32_t failed_fact) {
-  const Rc<Plan> plan = node.plan;
+  if (node.shortcuts.answer() == 0) {
+    node.shortcuts.PreferPlan();
+    return Pass(node);
+  }
+  const Rc<Plan> plan = node.shortcuts.plan();
   return Recover(node, plan->blocks[0], failed_fact);
 }
 
 int Runner::PassBlock(Node& node, const Block& block) {
   const uint32_t failed_fact = block.trace.Replay(&frame_);
   if (failed_fact != Trace::kHeld) return Recover(node, block, failed_fact);
-  if (block.ends_in_miss) return 0;
   // The registers only borrow, so everything is taken from them before any foreign code runs.
   Evaluator& evaluator = workspace_->evaluator;
   const size_t first_seed = evaluator.held_count();
@@ -107,11 +80,11 @@ int Runner::PassBlock(Node& node, const Block& block) {
     const int answer =
         deferred.predicate != nullptr
             ? ErrorAsMiss(deferred.predicate->Ask(evaluator.held(first_seed + deferred.operand)))
-            : evaluator.Run(*node.tests[deferred.test]);
+            : EvaluateOne(node, deferred.test);
     if (answer != 1) return answer;
     if (epoch != user_code_epoch && deferred.test + 1 < block.end()) [[unlikely]] {
       // The trace read the later tests' values before this user code could change them.
-      return Charge(node, kEvaluatedRun, Evaluate(node, deferred.test + 1, block.end()));
+      return Evaluated(node, Evaluate(node, deferred.test + 1, block.end()));
     }
   }
   return 1;
@@ -122,46 +95,45 @@ int Runner::Recover(Node& node, const Block& block, uint32_t failed_fact) {
       block.extents.begin(), block.extents.end(), failed_fact,
       [](uint32_t fact, const Block::Extent& candidate) { return fact < candidate.first_fact; }));
   const uint32_t failed = block.begin + (extent - block.extents.begin());
-  if (FailureIsMiss(*extent, *node.tests[failed], failed_fact)) return 0;
+  if (FailureIsMiss(*extent, *node.tests[failed], failed_fact)) return Missed(node, failed);
 
   uint32_t next = failed;
   const uint64_t epoch = user_code_epoch;
   for (const Block::Deferred& deferred : block.deferred) {
     if (deferred.test >= failed) break;
-    const int answer = Evaluate(node, deferred.test, deferred.test + 1);
-    if (answer != 1) return Charge(node, kEvaluatedMiss, answer);
+    const int answer = EvaluateOne(node, deferred.test);
+    if (answer != 1) return answer;
     if (epoch != user_code_epoch) {
       next = deferred.test + 1;
       break;
     }
   }
-  const int answer = Evaluate(node, next, next + 1);
-  if (answer != 1) return Charge(node, kEvaluatedMiss, answer);
-  return Charge(node, kEvaluatedRun, Evaluate(node, next + 1, block.end()));
+  // A miss right where the trace failed is no fault of the plan's.
+  const int answer = EvaluateOne(node, next);
+  return answer != 1 ? answer : Evaluated(node, Evaluate(node, next + 1, block.end()));
 }
 
 int Runner::Evaluate(Node& node, uint32_t begin, uint32_t end) {
-  Evaluator& evaluator = EvaluatorFor(node);
   int answer = 1;
-  for (; answer == 1 && begin < end; ++begin) answer = evaluator.Run(*node.tests[begin]);
+  for (; answer == 1 && begin < end; ++begin) answer = EvaluateOne(node, begin);
   return answer;
 }
 
-int Runner::Charge(Node& node, uint32_t cost, int answer) {
-  node.debt += cost;
-  // A chain that is looked up only once is not worth recording.
-  const uint32_t limit = node.plan ? kEvaluatedRun << node.failed_plans : 2 * kEvaluatedRun;
-  if (answer < 0 || node.debt < limit) return answer;
-  if (node.replays >= node.debt * kLongLived) {
-    node.failed_plans = 0;
-    node.history.Forget();
-  } else if (node.plan && node.replays < node.debt * kPaidOff) {
-    node.failed_plans = std::min(node.failed_plans + 1, kMostDoublings);
-  }
-  node.debt = 0;
-  node.replays = 0;
-  node.history.StartRecording(node.failed_plans >= kFailuresBeforePinningNothing);
-  node.plan = RecordPlan(node.tests, node.begin, frame_, node.history);
+int Runner::EvaluateOne(Node& node, uint32_t position) {
+  Evaluator& evaluator = EvaluatorFor(node);
+  const int answer = evaluator.Run(*node.tests[position]);
+  if (answer == 1 && node.kind == Node::kSwitch) evaluated_operand_ = evaluator.last_operand();
+  return answer == 0 ? Missed(node, position) : answer;
+}
+
+int Runner::Missed(Node& node, uint32_t position) {
+  // User code may have split the node, and the test is then another node's.
+  if (position >= node.begin) node.shortcuts.NoteMiss(node.tests, position, frame_);
+  return 0;
+}
+
+int Runner::Evaluated(Node& node, int answer) {
+  if (answer >= 0) node.shortcuts.NoteEvaluation(node.tests, node.begin, frame_);
   return answer;
 }
 

@@ -41,19 +41,26 @@ class Runner {
     if (workspace_ != nullptr) ReturnWorkspace();
   }
 
-  int Pass(Node& node) {
-    const Plan* plan = node.plan.get();
-    if (plan == nullptr || !plan->trace_decides) return PassSlowly(node);
-    const uint32_t failed_fact = plan->blocks[0].trace.Replay(&frame_);
+  // For a run, or for a switch, whose operand is then to be had from Operand.
+  [[gnu::always_inline]] int Pass(Node& node) {
+    Shortcuts& shortcuts = node.shortcuts;
+    const Trace* trace = shortcuts.first();
+    if (trace == nullptr) return PassSlowly(node);
+    const uint32_t failed_fact = trace->Replay(&frame_);
     if (failed_fact != Trace::kHeld) return PassAfterFailure(node, failed_fact);
-    ++node.replays;
-    return 1;
+    shortcuts.CountReplay();
+    return shortcuts.answer();
   }
 
-  // Evaluates a switch's operand.
-  int Fetch(Node& node, py::object& operand);
+  // Null, with an error set, on failure.
+  py::object Operand(const Node& node) {
+    if (PyObject* evaluated = std::exchange(evaluated_operand_, nullptr)) return Own(evaluated);
+    const Block::Extent& extent = node.shortcuts.plan()->blocks[0].extents[0];
+    return Box(extent.operand_kind, Replayed(extent.operand));
+  }
 
   Workspace& workspace() { return workspace_ != nullptr ? *workspace_ : BorrowWorkspace(); }
+  void ReturnWorkspace();
   // Null if the lookup has needed none so far.
   Workspace* workspace_in_use() const { return workspace_; }
 
@@ -63,14 +70,16 @@ class Runner {
   int PassBlock(Node& node, const Block& block);
   int Recover(Node& node, const Block& block, uint32_t failed_fact);
   int Evaluate(Node& node, uint32_t begin, uint32_t end);
-  int Charge(Node& node, uint32_t cost, int answer);
+  int EvaluateOne(Node& node, uint32_t position);
+  int Missed(Node& node, uint32_t position);
+  int Evaluated(Node& node, int answer);
 
   Evaluator& EvaluatorFor(Node& node);
   Workspace& BorrowWorkspace();
-  void ReturnWorkspace();
 
   const Frame& frame_;
   Workspace* workspace_ = nullptr;
+  PyObject* evaluated_operand_ = nullptr;
 };
 
 }  // namespace sotguard

@@ -11,48 +11,56 @@ class Search {
   Search(const Program& program, const Frame& frame)
       : program_(program), runner_(frame), serial_limit_(program.next_serial_) {}
 
-  Program::Result Run() {
+  // The entry that hits, or null.
+  [[gnu::always_inline]] Node* Run(bool& failed) {
     Node* node = Descend(*program_.root_);
-    while (node != nullptr || (node = Backtrack()) != nullptr) {
+    for (;;) {
+      if (node == nullptr && (runner_.workspace_in_use() == nullptr || !(node = Backtrack()))) {
+        return nullptr;
+      }
       int answer = 1;
       if (node->kind == Node::kEntry) {
-        Rc<Node> entry(node);
-        answer = Confirm();
-        if (answer == 1 && entry->record != nullptr) return {std::move(entry)};
+        if (runner_.workspace_in_use() == nullptr) return node;
+        answer = Confirm(*node);
+        if (answer == 1) return node;
         node = nullptr;
-      } else if (node->kind == Node::kRun) {
-        answer = runner_.Pass(*node);
-        node = answer == 1 ? Descend(*node) : nullptr;
+      } else if (node->kind == Node::kSwitch && !node->branches) {
+        node = Descend(*node);
+      } else if (answer = runner_.Pass(*node); answer != 1) {
+        node = nullptr;
       } else {
-        node = node->branches ? Switch(*node, answer) : Descend(*node);
+        node = node->kind == Node::kRun ? Descend(*node) : Switch(*node, answer);
       }
-      if (answer < 0) return {{}, true};
+      failed = answer < 0;
+      if (failed) return nullptr;
     }
-    return {};
   }
+
+  bool has_workspace() const { return runner_.workspace_in_use() != nullptr; }
+  void Finish() { runner_.ReturnWorkspace(); }
 
  private:
   // `child` if nothing that waits could be older, else null.
-  Node* Take(Node& parent, Node* child) {
-    if (child == nullptr || child->serial >= serial_limit_) return nullptr;
+  [[gnu::always_inline]] Node* Take(Node* child) {
     const Workspace* space = runner_.workspace_in_use();
-    if (space == nullptr || space->branches.empty() || child->serial < space->branches[0].serial) {
-      return child;
-    }
-    Postpone(parent, child->serial, false);
+    // Without a workspace no user code has run, so no chain is newer than the lookup.
+    if (space == nullptr || child == nullptr) return child;
+    if (child->serial >= serial_limit_) return nullptr;
+    if (space->branches.empty() || child->serial < space->branches[0].serial) return child;
+    Postpone(*child->parent, child->serial, false);
     return nullptr;
   }
 
-  Node* Descend(Node& parent) {
+  [[gnu::always_inline]] Node* Descend(Node& parent) {
     if (parent.branches) Postpone(parent, std::next(parent.children.begin())->first, true);
-    return Take(parent, parent.first_child);
+    return Take(parent.next);
   }
 
-  Node* Switch(Node& node, int& answer) {
-    py::object operand;
-    answer = runner_.Fetch(node, operand);
-    if (answer != 1 || node.first_child == nullptr) return nullptr;
-    const Node& any = *node.first_child;
+  [[gnu::noinline]] Node* Switch(Node& node, int& answer) {
+    const py::object operand = runner_.Operand(node);
+    if (!operand) answer = -1;
+    if (!operand || node.next == nullptr) return nullptr;
+    const Node& any = *node.next;
     const std::optional<uint64_t> hash = any.tests[any.begin]->predicate->HashValue(operand.ptr());
     if (!hash) return Descend(node);
     Node* oldest = nullptr;
@@ -63,7 +71,7 @@ class Search {
       if (other != nullptr) Postpone(node, other->serial, false);
       return false;
     });
-    return Take(node, oldest);
+    return Take(oldest);
   }
 
   [[gnu::noinline]] void Postpone(Node& parent, uint64_t serial, bool with_siblings) {
@@ -79,9 +87,9 @@ class Search {
     std::push_heap(branches.begin(), branches.end());
   }
 
-  Node* Backtrack() {
+  [[gnu::noinline]] Node* Backtrack() {
     Workspace* space = runner_.workspace_in_use();
-    while (space != nullptr && !space->branches.empty()) {
+    while (!space->branches.empty()) {
       std::pop_heap(space->branches.begin(), space->branches.end());
       Branch branch = space->branches.back();
       space->branches.pop_back();
@@ -103,14 +111,15 @@ class Search {
   }
 
   // User code in a chain that missed may have changed what the tests that it shared had seen.
-  int Confirm() {
-    Workspace* space = runner_.workspace_in_use();
-    if (space == nullptr || space->doubted == nullptr) return 1;
-    for (const Rc<Test>& test : Program::TestsUpTo(*space->doubted)) {
-      const int answer = space->evaluator.Run(*test);
+  [[gnu::noinline]] int Confirm(Node& entry) {
+    Workspace& space = runner_.workspace();
+    if (space.doubted == nullptr) return 1;
+    space.visited.emplace_back(&entry);
+    for (const Rc<Test>& test : Program::TestsUpTo(*space.doubted)) {
+      const int answer = space.evaluator.Run(*test);
       if (answer != 1) return answer;
     }
-    return 1;
+    return entry.record != nullptr ? 1 : 0;
   }
 
   const Program& program_;
@@ -118,6 +127,15 @@ class Search {
   uint64_t serial_limit_;
 };
 
-Program::Result Program::Find(const Frame& frame) { return Search(*this, frame).Run(); }
+Program::Result Program::Find(const Frame& frame) {
+  Search search(*this, frame);
+  bool failed = false;
+  Node* entry = search.Run(failed);
+  if (!search.has_workspace()) return {entry != nullptr ? entry->record : nullptr, failed};
+  // Letting go of the values can run finalizers, which can remove the entry.
+  const Rc<Node> kept(entry);
+  search.Finish();
+  return {kept ? kept->record : nullptr, failed};
+}
 
 }  // namespace sotguard

@@ -1,7 +1,6 @@
 #include "engine/tracer.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "cpython/attributes.h"
 #include "cpython/items.h"
@@ -60,19 +59,6 @@ bool ComparePlain(uintptr_t first, uintptr_t second, uintptr_t* result) {
 }
 
 }  // namespace
-
-py::object Box(Traced::Kind kind, uintptr_t word) {
-  switch (kind) {
-    case Traced::kInteger:
-      return Steal(PyLong_FromLongLong(static_cast<int64_t>(word)));
-    case Traced::kBoolean:
-      return Own(word != 0 ? Py_True : Py_False);
-    case Traced::kFloat:
-      return Steal(PyFloat_FromDouble(std::bit_cast<double>(word)));
-    default:
-      return Own(Cell(word, 0).object());
-  }
-}
 
 Traced Tracer::Resolve(Expr& root) {
   std::vector<Expr*> path{&root};

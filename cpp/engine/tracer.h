@@ -36,7 +36,12 @@ struct Traced {
 };
 
 // The object for a kObject or a number with this word. Null, with an error set, on failure.
-py::object Box(Traced::Kind kind, uintptr_t word);
+inline py::object Box(Traced::Kind kind, uintptr_t word) {
+  if (kind == Traced::kObject) return Own(Cell(word, 0).object());
+  if (kind == Traced::kBoolean) return Own(word != 0 ? Py_True : Py_False);
+  return Steal(kind == Traced::kFloat ? PyFloat_FromDouble(std::bit_cast<double>(word))
+                                      : PyLong_FromLongLong(static_cast<int64_t>(word)));
+}
 
 class Tracer {
  public:

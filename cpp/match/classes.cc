@@ -30,7 +30,7 @@ class ExactType final : public ObjectPredicate {
 // The classes in nested tuples and unions, in the order that isinstance tries them.
 py::tuple FlattenClassInfo(py::handle class_info) {
   if (PyType_CheckExact(class_info.ptr())) return py::make_tuple(class_info);
-  const py::object union_type = py::module_::import("types").attr("UnionType");
+  const py::object union_type = Import("types").attr("UnionType");
   const py::object probe = py::handle(Cell(&PyBaseObject_Type).object())();
   py::list classes;
   std::vector<py::object> waiting{Own(class_info.ptr())};
@@ -149,6 +149,20 @@ class UnchangedClass final : public ObjectPredicate {
     for (const py::object& entry : entries_) visit(entry);
   }
 
+  py::list Namespaces() const {
+    py::list namespaces;
+    py::dict attributes;
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      if (PyType_Check(entry->ptr())) {
+        attributes = py::dict();
+        namespaces.append(py::make_tuple(*entry, attributes));
+      } else if (const py::object& name = *entry; std::next(entry) != entries_.end()) {
+        attributes[name] = *++entry;
+      }
+    }
+    return namespaces;
+  }
+
  private:
   // Gives each mutable class, then its names and values by turns, until `accept` says no.
   template <typename Accept>
@@ -187,6 +201,10 @@ std::unique_ptr<Predicate> MatchClass(py::handle type) {
     RejectType("cls", "a finished class", type);
   }
   return std::make_unique<UnchangedClass>(type);
+}
+
+py::list NamespacesOf(const Predicate& class_predicate) {
+  return dynamic_cast<const UnchangedClass&>(class_predicate).Namespaces();
 }
 
 }  // namespace sotguard

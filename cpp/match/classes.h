@@ -13,4 +13,7 @@ std::unique_ptr<Predicate> MatchInstance(py::handle class_info);
 // The value is this class, with the same bases and the same attributes in each.
 std::unique_ptr<Predicate> MatchClass(py::handle type);
 
+// What a MatchClass predicate saw: (class, attributes by name) for each mutable class.
+py::list NamespacesOf(const Predicate& class_predicate);
+
 }  // namespace sotguard

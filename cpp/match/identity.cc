@@ -181,6 +181,7 @@ class AddressRelation : public ObjectPredicate {
  public:
   AddressRelation() : ObjectPredicate(Py_None) {}
 
+  Verdict Prove(Witness /*witness*/, Cell /*value*/) const override { return Verdict::kHit; }
   int TestAll(std::span<PyObject* const> values) const override {
     const std::vector<Cell> cells(values.begin(), values.end());
     return static_cast<int>(ProveAll(Witness(), cells));

@@ -24,7 +24,7 @@ bool Defines(PyTypeObject* type, const char* name) {
 }
 
 bool IsInstanceOf(py::handle value, const char* module, const char* name) {
-  const py::object type = py::module_::import(module).attr(name);
+  const py::object type = Import(module).attr(name);
   return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
@@ -54,7 +54,7 @@ std::string Refusal(py::handle value, const std::string& reason) {
 // Returns why `value` cannot be compared with a copy of itself, or nothing.
 std::string CopyForComparison(py::handle value, py::object& copy) {
   try {
-    copy = py::module_::import("copy").attr("deepcopy")(value);
+    copy = Import("copy").attr("deepcopy")(value);
     const py::object equal = StealOrThrow(PyObject_RichCompare(value.ptr(), copy.ptr(), Py_EQ));
     if (!IsBoolean(equal.ptr())) return "its == gives no boolean";
     return py::bool_(equal) ? "" : "its copy is not equal to it";
@@ -222,7 +222,7 @@ class Builder {
     }
     if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && Defines(type, "__dataclass_fields__")) {
       py::list names;
-      for (const py::handle field : py::module_::import("dataclasses").attr("fields")(value)) {
+      for (const py::handle field : Import("dataclasses").attr("fields")(value)) {
         names.append(field.attr("name"));
       }
       all.children.push_back(Container(Part::kAttributes, value, depth, names));
@@ -293,10 +293,11 @@ py::object RebuildPart(const Part& part, const py::list& children) {
     case Part::kByteArray:
       return call(&PyByteArray_Type, part.object);
     case Part::kEqualToCopy:
-      return py::module_::import("copy").attr("deepcopy")(part.object);
+      return Import("copy").attr("deepcopy")(part.object);
     case Part::kArray:
       return part.array->Expected();
     case Part::kSequence:
+      if (std::string_view(type->tp_name) == "collections.deque") return call(type, children);
       return call(PyType_IsSubtype(type, &PyTuple_Type) ? &PyTuple_Type : &PyList_Type, children);
     case Part::kAll:
       return children[0];
@@ -306,7 +307,7 @@ py::object RebuildPart(const Part& part, const py::list& children) {
       for (size_t i = 0; i < children.size(); ++i) {
         if (children[i].ptr() != AbsentMarker()) items[py::tuple(part.object)[i]] = children[i];
       }
-      return py::module_::import("types").attr("SimpleNamespace")(**items);
+      return Import("types").attr("SimpleNamespace")(**items);
     case Part::kSet:
     case Part::kDict:
       try {
@@ -314,7 +315,7 @@ py::object RebuildPart(const Part& part, const py::list& children) {
           return call(type == &PyFrozenSet_Type ? type : &PySet_Type, children);
         }
         for (size_t i = 0; i < children.size(); i += 2) items[children[i]] = children[i + 1];
-        return items;
+        return PyType_IsSubtype(type, &PyODict_Type) ? call(&PyODict_Type, items) : items;
       } catch (py::error_already_set& error) {
         // A frozen dataclass comes back as a namespace, which cannot be a key.
         if (!error.matches(PyExc_TypeError)) throw;

@@ -6,22 +6,11 @@ namespace sotguard {
 namespace {
 
 // A shorter run does not pay for entering its own loop.
-constexpr ptrdiff_t kShortestRun = 6;
+constexpr ptrdiff_t kShortestRun = 3;
 
 bool IsPinnedWord(const Op& fact) {
   return fact.kind == Op::kLoad && fact.source == 0 && fact.span == 0 &&
          fact.target == kUnusedRegister;
-}
-
-// Each word is compared before the next is read: it may be what proves the next one's address live.
-const PinnedWord* FindChanged(const PinnedWord* word, const PinnedWord* end) {
-#pragma GCC unroll 8
-  for (; word != end; ++word) {
-    if (WordAt(word->address) != word->expected) [[unlikely]] {
-      break;
-    }
-  }
-  return word;
 }
 
 }  // namespace
@@ -35,47 +24,15 @@ Trace::Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const voi
       ops_.push_back(*fact++);
       continue;
     }
-    ops_.push_back({.low = pinned_.size(),
-                    .span = static_cast<uint64_t>(run_end - fact),
-                    .kind = Op::kPinnedRun});
+    const size_t start = pinned_.size();
     for (; fact != run_end; ++fact) pinned_.push_back({fact->offset, fact->low});
+    while (pinned_.size() % kWordsAtOnce != 0) pinned_.push_back(pinned_.back());
+    ops_.push_back({.low = start, .span = pinned_.size(), .kind = Op::kPinnedRun});
   }
   first_fact_.push_back(facts.size());
   ops_.push_back({.kind = Op::kEnd});
   ops_.shrink_to_fit();
   pinned_.shrink_to_fit();
 }
-
-// NOLINTBEGIN(performance-no-int-to-ptr)
-uint32_t Trace::Replay(const void* root) const {
-  registers[kRootRegister] = reinterpret_cast<uintptr_t>(root);
-  const Op* op = ops_.data();
-  for (;; ++op) {
-    if (op->kind == Op::kLoad) [[likely]] {
-      const uintptr_t word = WordAt(registers[op->source] + op->offset);
-      if (std::rotl(word, op->rotation) - op->low > op->span) [[unlikely]] {
-        break;
-      }
-      registers[op->target] = word;
-    } else if (op->kind == Op::kEnd) {
-      return kHeld;
-    } else if (op->kind == Op::kPinnedRun) {
-      const PinnedWord* run = &pinned_[op->low];
-      const PinnedWord* changed = FindChanged(run, run + op->span);
-      if (changed != run + op->span) return first_fact_[op - ops_.data()] + (changed - run);
-    } else if (op->kind == Op::kCall) {
-      auto* value = reinterpret_cast<PyObject*>(registers[op->second] + op->span);
-      if (!reinterpret_cast<ReplayedCall>(op->offset)(reinterpret_cast<void*>(op->low), value)) {
-        break;
-      }
-    } else if (!reinterpret_cast<Computation>(op->offset)(registers[op->source] + op->low,
-                                                          registers[op->second] + op->span,
-                                                          &registers[op->target])) {
-      break;
-    }
-  }
-  return first_fact_[op - ops_.data()];
-}
-// NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace sotguard

@@ -32,7 +32,7 @@ struct Op {
   enum Kind : uint8_t {
     // target = *(source + offset), which after rotation lies in [low, low + span].
     kLoad,
-    // The `span` pinned words from index `low` on.
+    // The pinned words from index `low` up to index `span`.
     kPinnedRun,
     // `offset` is a ReplayedCall on context `low` and value second + span.
     kCall,
@@ -59,15 +59,58 @@ class Trace {
   Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const void>> contexts);
 
   // The index of the first fact that no longer holds, or kHeld.
-  uint32_t Replay(const void* root) const;
+  [[gnu::always_inline]] inline uint32_t Replay(const void* root) const;
 
   size_t size() const { return first_fact_.back(); }
 
  private:
+  // Runs are padded to a multiple of this, by repeating their last word.
+  static constexpr size_t kWordsAtOnce = 4;
+
   std::vector<Op> ops_;
   std::vector<PinnedWord> pinned_;
   std::vector<uint32_t> first_fact_;
   std::vector<std::shared_ptr<const void>> contexts_;
 };
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+uint32_t Trace::Replay(const void* root) const {
+  registers[kRootRegister] = reinterpret_cast<uintptr_t>(root);
+  const Op* op = ops_.data();
+  for (;; ++op) {
+    if (op->kind == Op::kLoad) {
+      const uintptr_t word = WordAt(registers[op->source] + op->offset);
+      if (std::rotl(word, op->rotation) - op->low > op->span) [[unlikely]] {
+        break;
+      }
+      registers[op->target] = word;
+    } else if (op->kind == Op::kEnd) {
+      return kHeld;
+    } else if (op->kind == Op::kPinnedRun) {
+      const PinnedWord* word = pinned_.data() + op->low;
+      const PinnedWord* const end = pinned_.data() + op->span;
+      do {
+        // Each is compared before the next is read: it may be what proves that address live.
+#pragma GCC unroll 4
+        for (size_t i = 0; i < kWordsAtOnce; ++i, ++word) {
+          if (WordAt(word->address) != word->expected) [[unlikely]] {
+            return first_fact_[op - ops_.data()] + (word - pinned_.data() - op->low);
+          }
+        }
+      } while (word != end);
+    } else if (op->kind == Op::kCall) {
+      auto* value = reinterpret_cast<PyObject*>(registers[op->second] + op->span);
+      if (!reinterpret_cast<ReplayedCall>(op->offset)(reinterpret_cast<void*>(op->low), value)) {
+        break;
+      }
+    } else if (!reinterpret_cast<Computation>(op->offset)(registers[op->source] + op->low,
+                                                          registers[op->second] + op->span,
+                                                          &registers[op->target])) {
+      break;
+    }
+  }
+  return first_fact_[op - ops_.data()];
+}
+// NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace sotguard

@@ -1,0 +1,65 @@
+#include "engine/shortcuts.h"
+
+#include <algorithm>
+
+namespace sotguard {
+namespace {
+
+// The wait before recording again doubles with each recording that does not pay.
+constexpr uint32_t kMostDoublings = 12;
+constexpr uint32_t kFailuresBeforePinningNothing = 6;
+// Replays for each evaluation at which a plan has paid for itself, and at which its failure looks
+// like new arguments for good, whose pointers are worth pinning afresh.
+constexpr uint64_t kPaidOff = 256;
+constexpr uint64_t kLongLived = 16'384;
+
+}  // namespace
+
+void Shortcuts::PreferPlan() {
+  first_ = plan_ && plan_->trace_decides ? &plan_->blocks[0].trace : nullptr;
+  answer_ = 1;
+}
+
+void Shortcuts::NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin,
+                               const Frame& frame) {
+  // A chain that is looked up only once is not worth recording.
+  if (++evaluations_ < (plan_ ? 1U << failed_plans_ : 2)) return;
+  if (replays_ >= evaluations_ * kLongLived) {
+    failed_plans_ = 0;
+    history_.Forget();
+  } else if (plan_ && replays_ < evaluations_ * kPaidOff) {
+    failed_plans_ = std::min(failed_plans_ + 1, kMostDoublings);
+  }
+  evaluations_ = 0;
+  replays_ = 0;
+  history_.StartRecording(failed_plans_ >= kFailuresBeforePinningNothing);
+  plan_ = RecordPlan(tests, begin, frame, history_);
+  PreferPlan();
+}
+
+void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame) {
+  PreferPlan();
+  if (!refutation_) refutation_ = std::make_unique<Refutation>();
+  Refutation& known = *refutation_;
+  if (known.position != position) {
+    known.position = position;
+    known.misses = 0;
+    known.trace.reset();
+    known.history.Forget();
+  }
+  if (!known.trace || known.trace->Replay(&frame) != Trace::kHeld) {
+    if (++known.misses < 2U << known.recordings) return;
+    known.misses = 0;
+    known.recordings = std::min(known.recordings + 1, kMostDoublings);
+    // User code in an earlier test may be what sets this one's value up.
+    const auto has_run_user_code = [](const Rc<Test>& test) { return test->has_run_user_code; };
+    if (std::any_of(tests.begin(), tests.begin() + position, has_run_user_code)) return;
+    known.history.StartRecording(known.recordings >= kFailuresBeforePinningNothing);
+    known.trace = RecordMiss(*tests[position], frame, known.history);
+    if (!known.trace) return;
+  }
+  first_ = &*known.trace;
+  answer_ = 0;
+}
+
+}  // namespace sotguard

@@ -1,0 +1,50 @@
+// What a node has recorded in order to answer by replay, and when it records again.
+#pragma once
+
+#include <memory>
+
+#include "engine/plan.h"
+
+namespace sotguard {
+
+// Each method that records runs no user code.
+class Shortcuts {
+ public:
+  // The trace to try first, if any. If it holds, the node's tests give `answer()`.
+  const Trace* first() const { return first_; }
+  int answer() const { return answer_; }
+  const Rc<Plan>& plan() const { return plan_; }
+  uint64_t replays() const { return replays_; }
+
+  void CountReplay() { ++replays_; }
+
+  // The evaluator had to run tests[begin:], or some of them, where a plan could have.
+  void NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
+
+  // tests[position] missed. If it keeps doing so, it is tried before the others.
+  void NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame);
+
+  // Goes back to trying the plan first.
+  void PreferPlan();
+
+ private:
+  struct Refutation {
+    uint32_t position = 0;
+    uint32_t misses = 0;
+    uint32_t recordings = 0;
+    std::optional<Trace> trace;
+    PointerHistory history;
+  };
+
+  const Trace* first_ = nullptr;
+  int answer_ = 1;
+  // How the plan has fared since it was recorded, and how many before it fared badly.
+  uint32_t evaluations_ = 0;
+  uint64_t replays_ = 0;
+  uint32_t failed_plans_ = 0;
+  Rc<Plan> plan_;
+  std::unique_ptr<Refutation> refutation_;
+  PointerHistory history_;
+};
+
+}  // namespace sotguard
