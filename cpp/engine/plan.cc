@@ -38,6 +38,11 @@ constexpr ReplayedCall kProves[] = {
     Proves<kVerdict, Traced::kObject>, Proves<kVerdict, Traced::kInteger>,
     Proves<kVerdict, Traced::kBoolean>, Proves<kVerdict, Traced::kFloat>};
 
+bool WantsTrue(const Predicate& predicate) {
+  return predicate.Prove(Witness(), Py_True) == Verdict::kHit &&
+         predicate.Prove(Witness(), Py_False) == Verdict::kMiss;
+}
+
 class BlockRecorder {
  public:
   enum Outcome : uint8_t { kGoesOn, kEndsBlock, kEndsPlan };
@@ -49,6 +54,12 @@ class BlockRecorder {
 
   Outcome Add(const Test& test) {
     Block::Extent extent{recorder_.size(), kNever, Traced::kOpaque, {}};
+    if (test.operands.size() == 1 && test.operands[0]->kind == ExprKind::kOperator &&
+        test.predicate != nullptr && WantsTrue(*test.predicate) &&
+        tracer_.ProveEquality(*test.operands[0])) {
+      block_.extents.push_back(extent);
+      return kGoesOn;
+    }
     std::vector<Traced> operands;
     operands.reserve(test.operands.size());
     for (const Rc<Expr>& operand : test.operands) operands.push_back(tracer_.Resolve(*operand));
@@ -106,7 +117,8 @@ class BlockRecorder {
     if (operand.kind == Traced::kShape && !accepts_one_value) return std::nullopt;
     const py::object value = operand.kind == Traced::kShape ? tracer_.PinShape(operand)
                                                             : Box(operand.kind, operand.cell.word);
-    if (!value) throw py::error_already_set();
+    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    if (!value) return std::nullopt;
     const Verdict verdict = predicate.Prove(Witness(), value.ptr());
     if (verdict > Verdict::kHit) return std::nullopt;
     if (operand.is_number()) {

@@ -104,6 +104,11 @@ void Tracer::SeedFrom(Expr& expr) {
 }
 
 Traced Tracer::Step(const Expr& expr, std::span<const Traced> operands) {
+  if (expr.kind == ExprKind::kAttribute && expr.operands[0]->kind == ExprKind::kFrame &&
+      IsNamed(expr, "f_globals")) {
+    const Cell globals = witness_.Follow(frame_, offsetof(Frame, globals));
+    return globals ? Traced{Traced::kObject, globals, {}} : Traced{};
+  }
   for (const Traced& operand : operands) {
     if (operand.kind >= Traced::kAbsent) return operand;
   }
@@ -149,12 +154,26 @@ Traced Tracer::Attribute(const Expr& expr, const Traced& owner) {
     if (_PyType_Lookup(&PyMethod_Type, expr.payload.ptr()) != nullptr) return {};
     return FromRead(ReadAttribute(witness_, owner.cell, expr.payload.ptr()));
   }
-  if (owner.kind == Traced::kObject && witness_.ExpectType(owner.cell) == NdarrayType()) {
-    if (IsNamed(expr, "shape")) return {Traced::kShape, owner.cell, {}};
-    if (IsNamed(expr, "ndim")) return Constant(Traced::kInteger, ExpectRank(witness_, owner.cell));
-    if (IsNamed(expr, "dtype")) return {Traced::kObject, ReadDtype(witness_, owner.cell), {}};
+  if (owner.kind != Traced::kObject) return {};
+  if (const TensorMemory tensor = TensorMemory::Open(witness_, owner.cell)) {
+    const Traced field = TensorField(expr, tensor, owner.cell);
+    if (field.kind != Traced::kOpaque) return field;
   }
   return StepFromObjects(expr, {&owner, 1});
+}
+
+Traced Tracer::TensorField(const Expr& expr, const TensorMemory& tensor, Cell object) {
+  if (IsNamed(expr, "shape")) return {Traced::kShape, object, {}};
+  if (Py_IS_TYPE(object.object(), NdarrayType())) {
+    if (IsNamed(expr, "ndim")) return Constant(Traced::kInteger, tensor.ExpectRank(witness_));
+    if (IsNamed(expr, "dtype")) return {Traced::kObject, ReadDtype(witness_, object), {}};
+  }
+  const bool is_torch = tensor.framework() == Framework::kTorch;
+  if (tensor.framework() != Framework::kNumPy &&
+      IsNamed(expr, is_torch ? "requires_grad" : "stop_gradient")) {
+    return Constant(Traced::kBoolean, tensor.ExpectRequiresGrad(witness_, object) == is_torch);
+  }
+  return {};
 }
 
 Traced Tracer::Dimension(const Expr& expr, const Traced& shape) {
@@ -162,24 +181,47 @@ Traced Tracer::Dimension(const Expr& expr, const Traced& shape) {
   const std::optional<int64_t> axis =
       key.kind == ExprKind::kConstant ? SmallInteger(key.payload.ptr()) : std::nullopt;
   if (!axis) return {};
-  const int rank = ExpectRank(witness_, shape.cell);
+  const TensorMemory tensor = TensorMemory::Open(witness_, shape.cell);
+  const int64_t rank = tensor.ExpectRank(witness_);
   if (*axis < -rank || *axis >= rank) return {Traced::kAbsent, {}, {}};
-  return {Traced::kInteger, ReadDimension(witness_, shape.cell, int(*axis + rank) % rank), {}};
+  const Axes sizes = tensor.Sizes(witness_);
+  return {Traced::kInteger, sizes.ExpectAtLeast(witness_, (*axis + rank) % rank, INT64_MIN), {}};
 }
 
 py::object Tracer::PinShape(const Traced& shape) {
-  py::tuple dimensions(ExpectRank(witness_, shape.cell));
-  for (int axis = 0; axis < int(dimensions.size()); ++axis) {
-    const Cell size = witness_.Pin(ReadDimension(witness_, shape.cell, axis));
-    PyTuple_SET_ITEM(dimensions.ptr(), axis, py::int_(size.word).release().ptr());
+  const TensorMemory tensor = TensorMemory::Open(witness_, shape.cell);
+  // The others' shapes are of classes of their own.
+  if (tensor.framework() != Framework::kNumPy) return {};
+  py::tuple dimensions(tensor.ExpectRank(witness_));
+  for (size_t axis = 0; axis < dimensions.size(); ++axis) {
+    const Axes sizes = tensor.Sizes(witness_);
+    sizes.Expect(witness_, axis);
+    PyTuple_SET_ITEM(dimensions.ptr(), axis, py::int_(sizes[axis]).release().ptr());
   }
   return dimensions;
+}
+
+bool Tracer::ProveEquality(const Expr& expr) {
+  if (expr.kind != ExprKind::kOperator || expr.op->symbol != "==") return false;
+  PyObject* constant = expr.operands[1]->payload.ptr();
+  if (expr.operands[1]->kind != ExprKind::kConstant ||
+      !(PyLong_CheckExact(constant) || PyUnicode_CheckExact(constant))) {
+    return false;
+  }
+  const Traced value = Resolve(*expr.operands[0]);
+  if (value.kind == Traced::kInteger && SmallInteger(constant) == int64_t(value.cell.word)) {
+    witness_.Pin(value.cell);
+    return true;
+  }
+  return value.kind == Traced::kObject && ProveSameScalar(Witness(), value.cell, constant) &&
+         ProveSameScalar(witness_, value.cell, constant);
 }
 
 Traced Tracer::Call(const Expr& expr, const Traced& argument) {
   const Builtin builtin = ClassifyCall(expr);
   if (builtin == Builtin::kLen && argument.kind == Traced::kShape) {
-    return Constant(Traced::kInteger, ExpectRank(witness_, argument.cell));
+    return Constant(Traced::kInteger,
+                    TensorMemory::Open(witness_, argument.cell).ExpectRank(witness_));
   }
   if (argument.kind != Traced::kObject) return {};
   if (builtin == Builtin::kId) return {Traced::kInteger, argument.cell, {}};
@@ -245,7 +287,7 @@ Traced Tracer::CompareObjects(const Expr& expr, std::span<const Traced> operands
     return {};
   const py::object shape = PinShape(operands[0]);
   uintptr_t answer = 0;
-  if (!compare(Cell(shape.ptr()).word, operands[1].cell.word, &answer)) return {};
+  if (!shape || !compare(Cell(shape.ptr()).word, operands[1].cell.word, &answer)) return {};
   return Constant(Traced::kBoolean, answer);
 }
 

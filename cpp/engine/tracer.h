@@ -6,6 +6,7 @@
 
 #include "cpython/frame.h"
 #include "engine/interner.h"
+#include "match/tensor_memory.h"
 #include "replay/recorder.h"
 
 namespace sotguard {
@@ -20,7 +21,7 @@ struct Traced {
     kFloat,
     // The function in `cell`, bound to `self`.
     kMethod,
-    // The shape of the ndarray in `cell`.
+    // The shape of the tensor in `cell`.
     kShape,
     // The noted words prove that evaluating it raises.
     kAbsent,
@@ -60,8 +61,12 @@ class Tracer {
   void SeedFrom(Expr& expr);
   const std::vector<Seed>& seeds() const { return seeds_; }
 
-  // Notes a kShape's dimensions, and gives them as a tuple.
+  // Notes a kShape's dimensions, and gives them as a tuple. Null unless they are an ndarray's.
   py::object PinShape(const Traced& shape);
+
+  // Notes that `value == constant` stays true, in fewer words than working it out takes. False if
+  // `expr` is anything else.
+  bool ProveEquality(const Expr& expr);
 
  private:
   struct Known {
@@ -72,6 +77,7 @@ class Tracer {
   Traced Step(const Expr& expr, std::span<const Traced> operands);
   Traced StepFromObjects(const Expr& expr, std::span<const Traced> operands);
   Traced Attribute(const Expr& expr, const Traced& owner);
+  Traced TensorField(const Expr& expr, const TensorMemory& tensor, Cell object);
   Traced Dimension(const Expr& expr, const Traced& shape);
   Traced Call(const Expr& expr, const Traced& argument);
   Traced Arithmetic(const Operator& op, std::span<const Traced> operands);

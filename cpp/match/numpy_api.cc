@@ -42,14 +42,6 @@ std::optional<ArrayView> ViewOfNumber(PyObject* scalar) {
 
 PyTypeObject* NdarrayType() { return &PyArray_Type; }
 
-int ExpectRank(Witness witness, Cell array) {
-  return static_cast<int>(TensorMemory::OfArray(array).ExpectRank(witness));
-}
-
-Cell ReadDimension(Witness witness, Cell array, int axis) {
-  return TensorMemory::OfArray(array).Sizes(witness).ExpectAtLeast(witness, axis, 0);
-}
-
 Cell ReadDtype(Witness witness, Cell array) {
   return witness.Follow(array, offsetof(PyArrayObject_fields, descr));
 }

@@ -35,11 +35,9 @@ std::unique_ptr<Predicate> MatchTensor(py::handle tensor, py::handle dynamic_dim
 // Tests a tensor alone if `dist_info` is None, else a tensor and the function that describes it.
 std::unique_ptr<Predicate> MatchDistMeta(py::handle dist_info);
 
-// For replaying `array.ndim`, `array.shape[axis]` and `array.dtype`. `array` is an exact ndarray
-// whose type is already noted, and ReadDimension follows ExpectRank with 0 <= axis < rank.
 PyTypeObject* NdarrayType();
-int ExpectRank(Witness witness, Cell array);
-Cell ReadDimension(Witness witness, Cell array, int axis);
+
+// `array.dtype`, of an exact ndarray whose type is already noted.
 Cell ReadDtype(Witness witness, Cell array);
 
 }  // namespace sotguard

@@ -87,9 +87,14 @@ Evidence Examine(py::handle tensor, PaddleLayout& layout) {
   const auto impl = FieldAt<uintptr_t>(AddressOf(tensor), kPayloadOffset);
   const py::object shape = tensor.attr("shape");
   const py::object strides = tensor.attr("strides");
-  const py::object flag = paddle.attr("Tensor").attr("stop_gradient");
-  if (!Py_IS_TYPE(flag.ptr(), &PyGetSetDescr_Type)) return Evidence::kRefuted;
-  layout.stop_gradient = reinterpret_cast<PyGetSetDescrObject*>(flag.ptr())->d_getset->get;
+  const py::object scratch = tensor.attr("detach")();
+  for (const bool flag : {false, true}) {
+    scratch.attr("stop_gradient") = flag;
+    const auto record = FieldAt<uintptr_t>(AddressOf(scratch), PaddleLayout::kAutograd);
+    if (record == 0 || FieldAt<int32_t>(record, PaddleLayout::kStopGradient) != int32_t{flag}) {
+      return Evidence::kRefuted;
+    }
+  }
   layout.dense_vtable = FieldAt<uintptr_t>(impl, 0);
   layout.may_reorder_axes = paddle.attr("is_compiled_with_cuda")().cast<bool>();
   return ConfirmedIf(FieldAt<uint32_t>(impl, PaddleLayout::kRank) == py::len(shape) &&

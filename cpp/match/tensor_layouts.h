@@ -56,8 +56,11 @@ struct PaddleLayout {
   static constexpr ptrdiff_t kPlace = 40;
   static constexpr ptrdiff_t kPlacePlugin = 48;
 
+  // The Python object points to the autograd record, if there is one yet, which holds an int.
+  static constexpr ptrdiff_t kAutograd = kPayloadOffset + 16;
+  static constexpr ptrdiff_t kStopGradient = 8;
+
   uintptr_t dense_vtable = 0;
-  getter stop_gradient = nullptr;
   // With CUDA, layout tuning can make `shape` report four axes in another order than is stored.
   bool may_reorder_axes = false;
 };

@@ -138,15 +138,6 @@ void LearnFrom(py::handle tensor, BaseClass& base, void (*remember)(), Layout& l
   }
 }
 
-template <bool (*kRead)(PyObject*)>
-bool ExpectFlag(Witness witness, Cell tensor) {
-  const bool flag = kRead(tensor.object());
-  const ReplayedCall is_set = [](const void*, PyObject* value) { return kRead(value); };
-  const ReplayedCall is_clear = [](const void*, PyObject* value) { return !kRead(value); };
-  witness.ExpectCall(flag ? is_set : is_clear, nullptr, tensor);
-  return flag;
-}
-
 uint64_t ExpectLowBits(Witness witness, Cell base, ptrdiff_t offset, int count) {
   witness.ExpectBits(base, offset, 0, count);
   return WordAt(base.word + offset) % (uint64_t{1} << count);
@@ -206,9 +197,16 @@ bool TensorMemory::TorchRequiresGrad(PyObject* tensor) {
       FieldAt<const void*>(reinterpret_cast<uintptr_t>(tensor), torch_.handle));
 }
 
-bool TensorMemory::PaddleRequiresGrad(PyObject* tensor) {
-  // The getter only reads a C++ flag, and returns True or False.
-  return Steal(paddle_.stop_gradient(tensor, nullptr)).ptr() == Py_False;
+bool TensorMemory::ExpectRequiresGrad(Witness witness, Cell value) const {
+  if (framework_ == Framework::kPaddle) {
+    const Cell record = witness.Follow(value, PaddleLayout::kAutograd);
+    return record && ExpectLowBits(witness, record, PaddleLayout::kStopGradient, 32) == 0;
+  }
+  const bool flag = TorchRequiresGrad(value.object());
+  const ReplayedCall is_set = [](const void*, PyObject* t) { return TorchRequiresGrad(t); };
+  const ReplayedCall is_clear = [](const void*, PyObject* t) { return !TorchRequiresGrad(t); };
+  witness.ExpectCall(flag ? is_set : is_clear, nullptr, value);
+  return flag;
 }
 
 std::optional<TensorTraits> TensorMemory::ExpectTraits(Witness witness, Cell value) const {
@@ -223,7 +221,7 @@ std::optional<TensorTraits> TensorMemory::ExpectTraits(Witness witness, Cell val
     return TensorTraits{
         {ExpectLowBits(witness, body_, torch_.format(), TorchLayout::kDtypeAndDeviceBits),
          witness.Expect(body_, torch_.keys).word},
-        ExpectFlag<TorchRequiresGrad>(witness, value)};
+        ExpectRequiresGrad(witness, value)};
   }
   if (ExpectLowBits(witness, body_, PaddleLayout::kStridesRank, 32) !=
       FieldAt<uint32_t>(body_.word, PaddleLayout::kRank)) {
@@ -234,7 +232,7 @@ std::optional<TensorTraits> TensorMemory::ExpectTraits(Witness witness, Cell val
   return TensorTraits{{witness.Expect(body_, PaddleLayout::kFormat).word,
                        ExpectLowBits(witness, allocation, PaddleLayout::kPlace, 16),
                        witness.Expect(allocation, PaddleLayout::kPlacePlugin).word},
-                      ExpectFlag<PaddleRequiresGrad>(witness, value)};
+                      ExpectRequiresGrad(witness, value)};
 }
 
 }  // namespace sotguard

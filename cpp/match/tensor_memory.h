@@ -98,6 +98,9 @@ class TensorMemory {
     return witness.Follow(body_, PaddleLayout::kAllocation);
   }
 
+  // Of a torch or Paddle tensor. `value` is what was opened.
+  bool ExpectRequiresGrad(Witness witness, Cell value) const;
+
   // `value` is what was opened. Nothing if it has no strides to read.
   std::optional<TensorTraits> ExpectTraits(Witness witness, Cell value) const;
 
@@ -107,7 +110,6 @@ class TensorMemory {
 
   static TensorMemory OpenOther(Witness witness, Cell value, PyTypeObject* type);
   static bool TorchRequiresGrad(PyObject* tensor);
-  static bool PaddleRequiresGrad(PyObject* tensor);
 
   int64_t TorchRank() const { return FieldAt<int64_t>(body_.word, torch_.rank()); }
 
