@@ -75,7 +75,7 @@ int& RemainingDepth(PyThreadState* thread) {
 #endif
 }
 
-PyCodeObject* CodeOf(InterpreterFrame* frame) {
+PyCodeObject* CodeIn(InterpreterFrame* frame) {
   return reinterpret_cast<PyCodeObject*>(Peek(CodeField(frame)));
 }
 
@@ -88,7 +88,7 @@ ptrdiff_t WordsInFrame(const PyCodeObject* code) {
 // hand over one that lives elsewhere.
 bool HasRoomFor(PyThreadState* thread, InterpreterFrame* frame, const PyCodeObject* code) {
   auto** start = reinterpret_cast<PyObject**>(frame);
-  return start + WordsInFrame(CodeOf(frame)) == thread->datastack_top &&
+  return start + WordsInFrame(CodeIn(frame)) == thread->datastack_top &&
          WordsInFrame(code) < thread->datastack_limit - start;
 }
 
@@ -114,13 +114,13 @@ py::object Restart(PyThreadState* thread, InterpreterFrame* frame, PyCodeObject*
 
 // Finalizers may run here: the frame is out of their reach, and they push theirs above it.
 void ReleaseVariables(InterpreterFrame* frame) {
-  for (int i = 0; i < CodeOf(frame)->co_nlocalsplus; ++i) Take(frame->localsplus[i]);
+  for (int i = 0; i < CodeIn(frame)->co_nlocalsplus; ++i) Take(frame->localsplus[i]);
 }
 
 struct Call {
   py::object function;
   std::span<py::object> variables;
-  Evaluator evaluate;
+  FrameEvaluator evaluate;
 
   PyCodeObject* code() const {
     return reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(function.ptr()));
@@ -163,11 +163,11 @@ py::object MakeSpacer(const PyCodeObject* code, PyObject* globals) {
 // it and that evaluator's removing itself, so nothing else sees it or the statics.
 PyObject* RunInNewFrame(Call& call) {
   static Call* waiting = nullptr;
-  static Evaluator displaced = nullptr;
+  static FrameEvaluator displaced = nullptr;
 
   const py::object spacer = MakeSpacer(call.code(), PyFunction_GET_GLOBALS(call.function.ptr()));
   if (!spacer) return nullptr;
-  const Evaluator take_over = [](PyThreadState* thread, InterpreterFrame* frame, int) {
+  const FrameEvaluator take_over = [](PyThreadState* thread, InterpreterFrame* frame, int) {
     InstallEvaluator(displaced);
     return std::exchange(waiting, nullptr)->RunIn(thread, frame);
   };
@@ -181,13 +181,13 @@ PyObject* RunInNewFrame(Call& call) {
 
 }  // namespace
 
-Evaluator DefaultEvaluator() { return _PyEval_EvalFrameDefault; }
+FrameEvaluator DefaultEvaluator() { return _PyEval_EvalFrameDefault; }
 
-Evaluator InstalledEvaluator() {
+FrameEvaluator InstalledEvaluator() {
   return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main());
 }
 
-void InstallEvaluator(Evaluator evaluator) {
+void InstallEvaluator(FrameEvaluator evaluator) {
   _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), evaluator);
 }
 
@@ -204,7 +204,7 @@ PyFunctionObject* FunctionOf(InterpreterFrame* frame) {
 }
 
 bool ViewEnteringFrame(InterpreterFrame* frame, Frame& view) {
-  PyCodeObject* code = CodeOf(frame);
+  PyCodeObject* code = CodeIn(frame);
   if (frame->owner != FRAME_OWNED_BY_THREAD || frame->frame_obj != nullptr ||
       (code->co_flags & CO_OPTIMIZED) == 0) {
     return false;
@@ -259,7 +259,7 @@ bool SwapCode(PyThreadState* thread, InterpreterFrame* frame, PyCodeObject* code
 }
 
 PyObject* EvaluateInstead(PyThreadState* thread, InterpreterFrame* frame, py::object function,
-                          std::span<py::object> variables, Evaluator evaluate) {
+                          std::span<py::object> variables, FrameEvaluator evaluate) {
   Call call{std::move(function), variables, evaluate};
   if (HasRoomFor(thread, frame, call.code())) return call.RunIn(thread, frame);
   PyObject* result = RunInNewFrame(call);

@@ -13,11 +13,11 @@ struct _PyInterpreterFrame;  // NOLINT(bugprone-reserved-identifier)
 namespace sotguard {
 
 using InterpreterFrame = _PyInterpreterFrame;
-using Evaluator = PyObject* (*)(PyThreadState*, InterpreterFrame*, int throwing);
+using FrameEvaluator = PyObject* (*)(PyThreadState*, InterpreterFrame*, int throwing);
 
-Evaluator DefaultEvaluator();
-Evaluator InstalledEvaluator();
-void InstallEvaluator(Evaluator evaluator);
+FrameEvaluator DefaultEvaluator();
+FrameEvaluator InstalledEvaluator();
+void InstallEvaluator(FrameEvaluator evaluator);
 
 bool IsFinalizing();
 
@@ -42,7 +42,7 @@ bool SwapCode(PyThreadState* thread, InterpreterFrame* frame, PyCodeObject* code
 // Evaluates `function` in place of an entering frame, with its first variables set to `variables`,
 // which may be null. Takes all these references.
 PyObject* EvaluateInstead(PyThreadState* thread, InterpreterFrame* frame, py::object function,
-                          std::span<py::object> variables, Evaluator evaluate);
+                          std::span<py::object> variables, FrameEvaluator evaluate);
 
 // One pointer on every code object, null at first, and passed to `release` when it is replaced or
 // the code is freed.

@@ -39,7 +39,7 @@ constinit thread_local ThreadHook this_thread;
 
 size_t registrations = 0;
 // What the hook displaced, or null if it has since been put back.
-Evaluator previous = nullptr;
+FrameEvaluator previous = nullptr;
 
 PyTypeObject* custom_code_type = nullptr;
 // The __doc__ of the function of a generator whose calls stay hidden when it resumes.
@@ -87,7 +87,7 @@ bool FramesReachHook() {
   return this_thread.saw_frame;
 }
 
-Evaluator NextEvaluator() {
+FrameEvaluator NextEvaluator() {
   if (previous == nullptr) return DefaultEvaluator();
   // If it has installed itself again, over the hook, each would call the other for ever.
   if (previous != DefaultEvaluator() && previous == InstalledEvaluator()) {
@@ -238,7 +238,7 @@ PyObject* Hook(PyThreadState* thread, InterpreterFrame* frame, int throwing) {
   if (hook.stack.Reached()) return FailWithRecursionError(thread, frame, throwing);
   if (hook.registration == nullptr || hook.hidden || hook.thread_state_id != thread->id ||
       IsFinalizing()) {
-    const Evaluator next = NextEvaluator();
+    const FrameEvaluator next = NextEvaluator();
     if (registrations == 0) UninstallIfOnTop();
     return next(thread, frame, throwing);
   }
