@@ -26,7 +26,7 @@ class ChurnDetector:
         if self._has_reported:
             return None
         previous, self._previous = self._previous, chain
-        for cause in explain([(0, previous)], arguments):
+        for cause in explain([(0, previous)] if previous else [], arguments):
             self._changes[cause.path] += 1
             if self._changes[cause.path] == RECOMPILES_BEFORE_WARNING:
                 self._has_reported, self._previous = True, ()
