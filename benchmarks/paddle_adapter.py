@@ -18,6 +18,7 @@ from .harness import Case, Effort, Figures, WrongAnswerError, expect
 MODEL_NAMES = ("resnet18", "mobilenet_v2", "LSTM", "transformer decoder", "GPT")
 WARM_UP_CALLS = 24
 TIMED_CALLS = 40
+REPEATS_WHEN_WARM = 5
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Samples:
     """Seconds, one figure a call of the model."""
 
     callback: list[float] = field(default_factory=list)
+    warm_callback: list[float] = field(default_factory=list)
     whole_call: list[float] = field(default_factory=list)
     first_call: list[float] = field(default_factory=list)
 
@@ -32,6 +34,7 @@ class Samples:
 def cases() -> Iterator[Case]:
     rows: list[tuple[str, str, Callable[[list[float]], float], dict[str, Any]]] = [
         ("frame callback on a hit", "callback", median, {"at_least": 10}),
+        ("the same hit repeated, caches warm", "warm_callback", median, {}),
         ("whole call", "whole_call", median, {}),
         ("first call", "first_call", min, {"at_most": 1.1}),
     ]
@@ -93,23 +96,31 @@ def _run(name: str, samples: Samples) -> None:
             args, output = call(step, samples.whole_call)
             with _timed_callback(samples.callback):
                 call(step, [])
+        for step in range(TIMED_CALLS // 4):
+            with _timed_callback(samples.warm_callback, REPEATS_WHEN_WARM):
+                call(step, [])
         expect("the number of translations", translator.translate_count, translations)
         if not np.allclose(output.numpy(), eager(*args).numpy(), rtol=1e-4, atol=1e-5):
             raise WrongAnswerError(f"{name}'s output differs from eager mode's")
 
 
 @contextmanager
-def _timed_callback(totals: list[float]) -> Iterator[None]:
-    """Sum the time in the frame callback, in place: the model has just run and caches are cold."""
+def _timed_callback(totals: list[float], repeats: int = 1) -> Iterator[None]:
+    """Sum each frame's time in the callback, taking the last of `repeats` lookups.
+
+    The first is what a program pays: the model has just run, so the processor's caches are cold.
+    """
     from paddle.jit.sot import translate
 
     callback = translate.eval_frame_callback
     spans = []
 
     def timed(frame: object, **kwargs: object) -> object:
-        start = perf_counter()
-        answer = callback(frame, **kwargs)
-        spans.append(perf_counter() - start)
+        for _ in range(repeats):
+            start = perf_counter()
+            answer = callback(frame, **kwargs)
+            span = perf_counter() - start
+        spans.append(span)
         return answer
 
     translate.eval_frame_callback = timed

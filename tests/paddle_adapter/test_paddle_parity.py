@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict, deque, namedtuple
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -152,6 +153,64 @@ def layers_made_in_the_function(jit):
         yield f(ones(), slope)
 
 
+class Incremental(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiHeadAttention(4, 2)
+        self.shared = self.again = nn.Linear(4, 4)
+        self.last = None
+
+    def forward(self, t, cache, **options):
+        cache = paddle.concat([cache, t], axis=1)
+        t = self.attention(t, cache, cache)
+        t = self.again(self.shared(t))
+        self.last = t
+        return {"hidden": t * options.get("scale", 1.0), "cache": cache}
+
+
+@listed
+def decoding_with_a_growing_cache(jit):
+    layer = jit(Incremental())
+    layer.eval()
+    t = paddle.randn([1, 1, 4])
+    cache = ones(1, 1, 4)
+    for _ in range(5):
+        output = layer(t, cache, scale=2.0)
+        cache = output["cache"]
+        yield output["hidden"]
+
+
+@lru_cache
+def cached_scale(base=2.0):
+    return base
+
+
+@paddle.no_grad()
+def without_gradient(t, activation=paddle.tanh, axes=(0,), dtype=paddle.float32, mode=Mode.UP):
+    return activation(t).sum(axes).astype(dtype) if mode is Mode.UP else t
+
+
+def multiples(t, count=2):
+    for n in range(count):
+        yield t * n
+
+
+@listed
+def wrappers_generators_and_comprehensions(jit):
+    halve = partial(paddle.scale, scale=0.5)
+
+    @jit
+    def f(t, named):
+        doubled = {name: value * cached_scale() for name, value in named.items()}
+        named["seen"] = t
+        for multiple in multiples(t):
+            t = t + multiple
+        return without_gradient(halve(t)) + sum([doubled[name] for name in doubled])
+
+    for _ in range(3):
+        yield f(ones(), {"a": ones(), "b": ones()})
+
+
 class Stack(nn.Layer):
     def __init__(self):
         super().__init__()
@@ -208,9 +267,10 @@ def container_with_its_own_indexing(jit):
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_as_right_and_as_thrifty_as_the_default_mode(scenario, strict, monkeypatch):
+    expected = eager(scenario)
     ours = adapted(scenario)
     monkeypatch.delenv("SOT_ENABLE_STRICT_GUARD_CHECK")
-    assert ours.results == eager(scenario)
+    assert ours.results == expected
     assert ours.translations <= default(scenario).translations
 
 
@@ -260,6 +320,9 @@ AWKWARD_OBJECTS = {
     "decimal NaN": lambda: Decimal("NaN"),
     "generator": lambda: (n for n in range(2)),
     "bare object": object,
+    "bound method": lambda: Uncopyable().__eq__,
+    "partial": lambda: partial(max, ones()),
+    "function that breaks the graph": lambda: paddle.to_tensor,
 }
 
 

@@ -90,6 +90,14 @@ def _guard_object(variable: Variable) -> Chain:
 patches.replace(variables.ObjectVariable, "make_faster_guard", _guard_object)
 
 
+def _guard_callable(variable: Variable) -> Chain:
+    """For a method, a partial or a callable that breaks the graph: SOT cannot always rebuild it."""
+    return stricter(GuardNode(value_or_identity_guard(live_value(variable)), [path_of(variable)]))
+
+
+patches.replace(variables.CallableVariable, "make_faster_guard", _guard_callable)
+
+
 def _guard_super(variable: Variable) -> Chain:
     """Paddle's chain compares `super` objects, which are new on every call."""
     parts = [part for part in (variable.cls, variable.obj) if part.tracker.need_guard()]
