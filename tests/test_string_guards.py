@@ -4,6 +4,7 @@ import builtins
 import enum
 import functools
 import gc
+import typing
 import weakref
 from collections import defaultdict
 
@@ -95,6 +96,9 @@ NATIVE_TERMS = [
     (f"id(type({{}})) == {id(str)}", "s", b"s"),
     ("len({}) == 3", "abc", "ab"),
     ("len({}.shape) == 2", np.ones((1, 1)), np.ones(1)),
+    ("{}.shape == (2, 3)", np.ones((2, 3)), np.ones((3, 2))),
+    ("{} == ((), (-1,), 'a')", ((), (-1,), "a"), ((), -1, "a")),
+    ("(1, 'a') in {0} and {0}[1, 'a']", {(1, "a"): True}, {(1, "a"): False}),
     ("isinstance({}, (int, str))", True, 1.0),
     ("{} is None", None, 0),
     ("{} is not None", 0, None),
@@ -132,6 +136,11 @@ def test_common_terms_run_no_python(template, hit, miss):
         ("len(*{}) == 2", ["ab"], ["a", "b"]),
         ("any(v for v in {0}) and not all(v for v in {0})", [1, 0], [1, 1]),
         ("list(zip(iter({0}), iter({0}))) == [(1, 1)]", [1], [1, 1]),
+        ("2 in (v + 1 for v in {})", [1], [2]),
+        ("2 not in map(abs, {})", [-1], [-2]),
+        ("{} == (*'ab', 1)", ("a", "b", 1), ("ab", 1)),
+        ("(1, 2).index({}) == 1", 2, 1),
+        ("{} == '#fff'", "#fff", "#000"),
         ("not ({}.missing == 1)", Object(missing=2), Object()),
         ("{} == '_slot0'", "_slot0", "x"),
         ("{} == '\\x000\\x00'", "\x000\x00", "x"),
@@ -248,6 +257,28 @@ def test_a_shared_sub_expression_is_evaluated_once(mode, template):
     assert len(reads) == 1 or (runs_python and len(reads) == 2)
 
 
+@pytest.mark.parametrize("items", ["(v for v in {})", "iter({})", "{}.__iter__()", "0 or iter({})"])
+def test_equal_sub_expressions_do_not_share_an_iterator(mode, items):
+    terms = [Expr(template, [Expr(items, [X], {})], {}) for template in ("any({})", "all({})")]
+    guard = sg.make_guard(terms, mode)
+    assert answer(guard, x=[1, 1])
+    assert not answer(guard, x=[0, 1])
+
+
+def test_equal_paths_through_builtin_calls_are_shared():
+    terms = [Expr(f"{{}}[{i}]", [Expr("list({}.keys())", [X], {})], {}) for i in range(3)]
+    assert sg.make_guard(terms).expr.count("keys") == 1
+
+
+def test_isinstance_fails_only_on_reaching_a_class_that_it_rejects(mode):
+    class Unchecked(typing.Protocol):
+        def method(self): ...
+
+    guard = sg.make_guard([Expr("isinstance({}, (int, U))", [X], {"U": Unchecked})], mode)
+    assert answer(guard, x=1)
+    assert not answer(guard, x="a")
+
+
 def test_a_sub_expression_is_skipped_where_python_skips_it(mode):
     field = Expr("{}.a", [X], {})
     terms = [Expr("{} is None or {} > 0", [X, field], {}), Expr("{} or {} == 1", [Y, field], {})]
@@ -316,7 +347,7 @@ def test_strict_mode_names_the_term_that_disagrees():
     [
         *("", "{} ==", "x = {}", "{}); (1", "{", "{name}", "{0.a}", "{0!r}", "{} + {0}", "{1}"),
         *("'{}'", "x.{}", "1 # {}", "(v := {})", "(yield {})", "{}\0", "-" * 200 + "{}"),
-        *("(" * 5000 + "{}" + ")" * 5000, "{}" + ".a" * 100_000),
+        *("{} # note", "# note\n{}", "(" * 5000 + "{}" + ")" * 5000, "{}" + ".a" * 100_000),
     ],
     ids=lambda template: ascii(template[:12]),
 )

@@ -1,13 +1,14 @@
 """Turns terms into native nodes, wherever a node means exactly what the Python means."""
 
 import ast
+import contextlib
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 from . import _core
 from ._lambda_source import LambdaSource
-from ._template import Literal, Operation
+from ._template import Literal, Operation, is_plain_tuple
 from ._terms import Applied, Frame, Named, Term, certain_operands, conjuncts, post_order
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -66,7 +67,9 @@ class NativeNodes:
                         return [self.guard_node(_core.LacksAttributeGuard(name), value)]
         match _arguments(term, isinstance):
             case [value, expected] if (classes := _classes(expected)) is not None:
-                return [self.guard_node(_core.InstanceCheckGuard(classes), value)]
+                # Python rejects a class such as a plain Protocol only once a check gets that far.
+                with contextlib.suppress(TypeError):
+                    return [self.guard_node(_core.InstanceCheckGuard(classes), value)]
         return []
 
     def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
@@ -77,6 +80,9 @@ class NativeNodes:
                 return _core.AliasGuardNode([self.expr(lhs), self.expr(rhs)])
             case ast.IsNot(), _, _:
                 return _core.DistinctGuardNode([self.expr(lhs), self.expr(rhs)])
+            case ast.In() | ast.NotIn(), _, Applied(Operation(shareable=False)):
+                # It may be a new iterator, which the key guards would refuse to search.
+                return None
             case ast.In(), Literal(key), _:
                 return self.guard_node(_core.HasKeyGuard(key), rhs)
             case ast.NotIn(), Literal(key), _:
@@ -165,9 +171,8 @@ def _classes(term: Term) -> object:
         case Named(value=value):
             members = value if type(value) is tuple else [value]
             return value if all(map(_is_class, members)) else None
-        case Applied(Operation(ast.Tuple(elts=elements)), operands):
+        case Applied(Operation(syntax), operands) if is_plain_tuple(syntax):
             classes = tuple(operand.value for operand in operands if isinstance(operand, Named))
-            plain = not any(isinstance(element, ast.Starred) for element in elements)
-            if plain and len(classes) == len(operands) and all(map(_is_class, classes)):
+            if len(classes) == len(operands) and all(map(_is_class, classes)):
                 return classes
     return None

@@ -3,7 +3,9 @@
 import ast
 import dis
 import functools
+import io
 import string
+import tokenize
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -112,6 +114,8 @@ def _parse(template: str) -> Template:
     names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
     if sum(name in slots for name in names) != sum(isinstance(piece, int) for piece in pieces):
         raise ValueError("a {} must stand for a value; write {{ and }} for braces in a string")
+    if _has_comment(source):
+        raise ValueError("a comment would hide the rest of the guard in its inlined_expr")
     # The position of a tuple includes its parentheses, so it never counts as enclosed.
     enclosed = source.startswith("(") and (tree.lineno, tree.col_offset) != (1, 0)
     passes_through = isinstance(tree, ast.Name) and tree.id in slots
@@ -160,6 +164,16 @@ def _parse_expression(source: str) -> ast.expr:
     raise ValueError(too_deep)
 
 
+def _has_comment(source: str) -> bool:
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    return "#" in source and any(token.type == tokenize.COMMENT for token in tokens)
+
+
+def is_plain_tuple(node: ast.expr | None) -> bool:
+    """Whether it is a tuple display with one item for each operand."""
+    return isinstance(node, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in node.elts)
+
+
 class _Reader:
     def __init__(self, slots: dict[str, Slot]) -> None:
         self._slots = slots
@@ -179,6 +193,10 @@ class _Reader:
         remover.generic_visit(node)
         pieces = ast.unparse(node).split(_MARK)
         operands = [self.read(remover.operands[int(index)]) for index in pieces[1::2]]
+        literals = [operand for operand in operands if isinstance(operand, Literal)]
+        if is_plain_tuple(node) and len(literals) == len(operands):
+            pieces[1::2] = [literal.text for literal in literals]
+            return Literal(tuple(literal.value for literal in literals), "".join(pieces))
         return Operation(node, tuple(pieces[::2]), tuple(operands))
 
     def _read_name(self, name: str) -> Slot | Variable:

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,6 +19,8 @@ _NUMBER_NAMES = {
     "infj": complex(0, math.inf),
     "nanj": complex(0, math.nan),
 }
+
+_MAKE_NO_ITERATOR = (bool, getattr, hasattr, id, isinstance, len, list, tuple, type)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,17 @@ def conjuncts(terms: Iterable[Term]) -> list[Term]:
     return [term for term in post_order(terms, parts) if not parts(term)]
 
 
+def _can_be_read_twice(part: Part, variables: Mapping[str, Term]) -> bool:
+    """False if it may make an iterator, which two equal expressions must not share."""
+    match part:
+        case Operation(ast.Call(), _, [Variable(name), *_]):
+            callee = variables[name]
+            return isinstance(callee, Named) and any(callee.value is f for f in _MAKE_NO_ITERATOR)
+        case Operation(operands=operands):
+            return part.shareable and all(_can_be_read_twice(o, variables) for o in operands)
+    return True
+
+
 class TermGraph:
     """`graph[expression]` is the term of one of the expressions or of a sub-expression."""
 
@@ -116,6 +129,8 @@ class TermGraph:
                 return term
             return self._interned.setdefault(("operation", part.text, operands), term)
 
+        if not _can_be_read_twice(template.root, variables):
+            return build(template.root)
         key = ("expression", template.pieces, slots, tuple(variables.values()))
         if key not in self._interned:
             self._interned[key] = build(template.root)
