@@ -356,3 +356,11 @@ def test_stringify_names_every_path():
     tree = sg.GuardTree([[equals(local("alpha", "beta"), 12345)], [has_type(local("gamma"), int)]])
     for text in ("alpha", "beta", "12345", "gamma", "int"):
         assert text in tree.stringify()
+
+
+def test_a_listing_describes_a_shared_guard_once():
+    described = []
+    value = type("Value", (), {"__repr__": lambda _: described.append(1) or "the value"})()
+    tree = sg.GuardTree([[equals(local("x"), value)]] * 50)
+    assert tree.stringify().count("ValueMatchGuard(the value).check(x)") == 50
+    assert len(described) == 1

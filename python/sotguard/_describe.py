@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -81,11 +82,12 @@ def _function_name(function: object) -> str:
 
 
 class _Paths:
-    """Spells each expression once, clipped, so that depth and sharing cost only linear time."""
+    """Spells each expression and guard once, so that depth and sharing cost only linear time."""
 
     def __init__(self) -> None:
         # Holding the node keeps its id unique.
         self._spelt: dict[int, tuple[ExprNodeBase, str]] = {}
+        self.guard = functools.cache(guard_repr)
 
     def __call__(self, root: ExprNodeBase) -> str:
         stack = [root]
@@ -188,7 +190,7 @@ def _condition(node: GuardNodeBase, guard: GuardBase, paths: _Paths) -> str:
         case _core.TensorDistMetaMatchGuardNode():
             return f"dist_info({subjects[0]}) == {brief_repr(guard.expected)}"
         case _:
-            return f"{guard_repr(guard)}.check({', '.join(subjects)})"
+            return f"{paths.guard(guard)}.check({', '.join(subjects)})"
 
 
 def _node_line(node: GuardNodeBase, paths: _Paths) -> str:
