@@ -132,6 +132,19 @@ def test_bad_arguments_fail_at_construction():
         sg.FrameCache(Translator(), max_entries=0)
 
 
+def test_an_answer_of_the_frames_own_code_does_not_keep_it_alive():
+    cache = sg.FrameCache(lambda frame: (sg.CustomCode(frame.f_code, True), [sg.DummyGuardNode()]))
+    function = eval("lambda x: x + 1")
+    with hooked(cache):
+        answers = function(1), function(2)
+    assert answers == (2, 3)
+    assert cache(frame_of(function)) == (None, True)
+    reference = weakref.ref(function.__code__)
+    del function
+    assert reference() is None
+    assert "<lambda>" not in [code.co_name for code, _ in cache.caches()]
+
+
 def test_an_unused_cache_is_collected():
     translate = Translator()
     sg.FrameCache(translate)(frame_of(double, x=1))

@@ -389,6 +389,21 @@ def test_recompiles_are_logged(caplog):
     assert "entry 0: x: expected 1, got 2" in record.getMessage()
 
 
+def test_the_root_loggers_level_does_not_turn_the_log_on(caplog):
+    function = echo()
+    with caplog.at_level(logging.DEBUG):
+        function(1), function(2)
+    assert caplog.records == []
+
+
+def test_jax_random_keys_are_guarded_as_arrays():
+    random, function = pytest.importorskip("jax.random"), echo()
+    warm_up(function, random.key(0))
+    assert not builds(function, random.key(1))
+    assert builds(function, random.split(random.key(0)))
+    assert builds(function, random.key(0, impl="rbg"))
+
+
 def churn_warnings(function, calls):
     with warnings.catch_warnings(record=True, action="always") as caught:
         for arguments in calls:

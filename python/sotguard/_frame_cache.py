@@ -49,6 +49,9 @@ class FrameCache(FrameDispatcher):
             kind = type(translation).__name__
             raise TypeError(f"translate must return a pair (custom_code, chain), not {kind}")
         custom_code, chain = translation
+        if getattr(custom_code, "code", None) is code and hasattr(custom_code, "_replace"):
+            # This means the same, and does not keep the code, and so its cache, alive for ever.
+            custom_code = custom_code._replace(code=None)
         if chain is not None:
             self._reporter.store(name, cache, frame, tuple(chain), custom_code)
         return custom_code

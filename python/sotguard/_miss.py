@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from ._core import GuardedCache, GuardNodeBase, GuardTree
 
 logger = logging.getLogger("sotguard")
+# Importing Paddle sets the root logger to INFO, which would explain and print every recompile.
+logger.setLevel(logger.level or logging.WARNING)
 
 # _warn_once <- a reporting method <- the miss handler <- the user's call, through native code.
 _CALLER_STACKLEVEL = 4

@@ -69,6 +69,10 @@ _RULES: dict[type, Rule] = {
 _RULES_BY_NAME: dict[str, Rule] = {
     # Equal decimals can differ in sign and precision.
     "decimal.Decimal": by_parts(str),
+    # A JAX random key has no `__dlpack__`, and keeps its array in a field.
+    **dict.fromkeys(
+        ["jax._src.prng.PRNGKeyArray", "jax._src.random.prng.PRNGKeyArray"], guard_object
+    ),
     # Services and compiled functions. Their fields change with use and lead to the whole process.
     **dict.fromkeys(
         [
