@@ -56,9 +56,10 @@ struct PaddleLayout {
   static constexpr ptrdiff_t kPlace = 40;
   static constexpr ptrdiff_t kPlacePlugin = 48;
 
-  // The Python object points to the autograd record, if there is one yet, which holds an int.
+  // The Python object points to the autograd record, if there is one yet, which holds an int:
+  // 0 or 1 once it has been set, and until then -1, which counts as 1.
   static constexpr ptrdiff_t kAutograd = kPayloadOffset + 16;
-  static constexpr ptrdiff_t kStopGradient = 8;
+  static constexpr ptrdiff_t kStopGradient = 56;
 
   uintptr_t dense_vtable = 0;
   // With CUDA, layout tuning can make `shape` report four axes in another order than is stored.

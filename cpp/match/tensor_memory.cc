@@ -200,7 +200,9 @@ bool TensorMemory::TorchRequiresGrad(PyObject* tensor) {
 bool TensorMemory::ExpectRequiresGrad(Witness witness, Cell value) const {
   if (framework_ == Framework::kPaddle) {
     const Cell record = witness.Follow(value, PaddleLayout::kAutograd);
-    return record && ExpectLowBits(witness, record, PaddleLayout::kStopGradient, 32) == 0;
+    if (!record) return false;
+    witness.ExpectBits(record, PaddleLayout::kStopGradient, 0, 1);
+    return FieldAt<int32_t>(record.word, PaddleLayout::kStopGradient) % 2 == 0;
   }
   const bool flag = TorchRequiresGrad(value.object());
   const ReplayedCall is_set = [](const void*, PyObject* t) { return TorchRequiresGrad(t); };

@@ -1,0 +1,66 @@
+"""Common guards are answered from memory. The slow way gives the same answers, and would hide it."""
+
+import sys
+
+import numpy as np
+import pytest
+from frame_kinds import WARM_UP
+
+import sotguard as sg
+
+X = sg.LocalVarExprNode("x")
+
+
+def tensor_of(framework):
+    module = pytest.importorskip(framework)
+    return module.ones([2, 3])
+
+
+def facts_beyond_the_local(node, value):
+    def facts(chain):
+        tree = sg.GuardTree([chain])
+        assert {tree.lookup({"x": value}) for _ in range(WARM_UP)} == {0}
+        return tree._replay_stats()["facts"]
+
+    return facts([node]) - facts([sg.GuardNode(sg.TypeMatchGuard(type(value)), [X])])
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch", "paddle"])
+def test_tensor_metadata_is_read_in_place(framework):
+    tensor = tensor_of(framework)
+    width = sg.ItemExprNode(sg.AttributeExprNode(X, "shape"), sg.ConstantExprNode(1))
+    for node in [
+        sg.GuardNode(sg.TensorMatchGuard(tensor), [X]),
+        sg.GuardNode(sg.ShapeMatchGuard([2, None]), [X]),
+        sg.GuardNode(sg.DtypeMatchGuard(tensor.dtype), [X]),
+        sg.GuardNode(sg.ValueMatchGuard(3), [width]),
+    ]:
+        assert facts_beyond_the_local(node, tensor) > 0, node
+
+
+def test_a_paddle_tensors_gradient_flag_in_each_of_its_states():
+    paddle = pytest.importorskip("paddle")
+    sg.TensorMatchGuard(paddle.ones([1]))
+    tree = sg.GuardTree([[sg.ExprGuardNode(sg.AttributeExprNode(X, "stop_gradient"))]])
+    trainable = paddle.to_tensor([1.0], stop_gradient=False)
+    for tensor in [
+        paddle.ones([1]),
+        paddle.ones([1]) * 2,
+        trainable,
+        trainable * 2,
+        paddle.Tensor(),
+    ]:
+        answers = {tree.lookup({"x": tensor}) for _ in range(WARM_UP)}
+        assert answers == {0 if tensor.stop_gradient else None}
+
+
+def test_a_warm_hit_runs_no_python():
+    frame = {"x": {"weights": [np.ones(3)], "rate": 0.5}}
+    lookup = sg.GuardTree([sg.guards_for(frame)]).lookup
+    calls = []
+    sys.setprofile(lambda _, event, __: calls.append(event) if event == "call" else None)
+    try:
+        answers = set(map(lookup, [frame] * WARM_UP))
+    finally:
+        sys.setprofile(None)
+    assert (answers, calls) == ({0}, [])
