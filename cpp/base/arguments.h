@@ -22,11 +22,20 @@ inline py::object NameArgument(const char* argument, py::handle given) {
   return Steal(name);
 }
 
-inline Py_ssize_t CountArgument(const char* argument, py::handle given, Py_ssize_t minimum = 0) {
-  if (PyBool_Check(given.ptr()) || !PyIndex_Check(given.ptr())) {
-    RejectType(argument, "an integer", given);
+// An exact int, from anything but a bool that has __index__.
+inline py::object IntegerArgument(const char* argument, py::handle given) {
+  py::object integer =
+      PyBool_Check(given.ptr()) ? py::object() : Steal(PyNumber_Index(given.ptr()));
+  if (integer) return integer;
+  if (PyErr_Occurred() != nullptr && !PyErr_ExceptionMatches(PyExc_TypeError)) {
+    throw py::error_already_set();
   }
-  const py::object index = StealOrThrow(PyNumber_Index(given.ptr()));
+  PyErr_Clear();
+  RejectType(argument, "an integer", given);
+}
+
+inline Py_ssize_t CountArgument(const char* argument, py::handle given, Py_ssize_t minimum = 0) {
+  const py::object index = IntegerArgument(argument, given);
   int overflow = 0;
   const Py_ssize_t count = PyLong_AsLongLongAndOverflow(index.ptr(), &overflow);
   if (overflow != 0 || count < minimum) {

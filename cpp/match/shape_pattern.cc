@@ -9,7 +9,7 @@ namespace sotguard {
 namespace {
 
 py::tuple AxesArgument(const char* argument, py::handle given) {
-  if (PyUnicode_Check(given.ptr()) || PyBytes_Check(given.ptr())) {
+  if (PyUnicode_Check(given.ptr()) || PyBytes_Check(given.ptr()) || PyAnySet_Check(given.ptr())) {
     RejectType(argument, "an iterable of dimensions", given);
   }
   return TupleArgument(argument, given);
@@ -19,10 +19,8 @@ py::tuple AxesArgument(const char* argument, py::handle given) {
 int64_t IntegerItem(const char* items_name, const py::tuple& items, size_t index) {
   const std::string argument = items_name + ("[" + std::to_string(index) + "]");
   PyObject* item = PyTuple_GET_ITEM(items.ptr(), index);
-  if (PyBool_Check(item) || PyArray_IsScalar(item, Bool) || !PyIndex_Check(item)) {
-    RejectType(argument.c_str(), "an integer", item);
-  }
-  const py::object integer = StealOrThrow(PyNumber_Index(item));
+  if (PyArray_IsScalar(item, Bool)) RejectType(argument.c_str(), "an integer", item);
+  const py::object integer = IntegerArgument(argument.c_str(), item);
   int overflow = 0;
   const int64_t number = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
   if (overflow > 0) throw py::value_error(argument + " is too large");
@@ -72,8 +70,10 @@ ShapePattern ParseShape(py::handle shape, py::handle minimum) {
   const py::tuple items = AxesArgument("shape", shape);
   py::list dims;
   for (size_t axis = 0; axis < items.size(); ++axis) {
-    const bool is_number = PyNumber_Check(items[axis].ptr()) != 0;
-    const int64_t size = is_number ? IntegerItem("shape", items, axis) : -1;
+    PyObject* item = items[axis].ptr();
+    // A shape in one pair of brackets too many would otherwise pass for a symbol.
+    const bool is_symbol = PyNumber_Check(item) == 0 && !PyList_Check(item) && !PyTuple_Check(item);
+    const int64_t size = is_symbol ? -1 : IntegerItem("shape", items, axis);
     dims.append(size < 0 ? py::object(py::none()) : py::int_(size));
   }
   return {py::tuple(dims), CountArgument("min_non_specialized_number", minimum)};
