@@ -346,6 +346,24 @@ def test_it_keeps_no_tensor_argument_alive():
         gc.enable()
 
 
+def test_following_a_function_argument_keeps_nothing_that_it_captures():
+    def handed_on(function):
+        return function
+
+    def make_reader(array):
+        return lambda: len(handed_on(array))
+
+    function, array = sg.specialize(lambda read: constant(handed_on(read)())), np.ones(2)
+    reference = weakref.ref(array)
+    gc.disable()
+    try:
+        assert function(make_reader(array)) == 2
+        del array
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
 def test_an_unused_function_is_collected():
     def make():
         @sg.specialize

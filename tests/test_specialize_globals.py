@@ -14,11 +14,13 @@ from specializing import builds, module_from, warm_up
 
 import sotguard as sg
 from sotguard._reads.bytecode import Root, uses_in
+from sotguard._reads.tracer import Tracer
 
 pytestmark = pytest.mark.filterwarnings("error::sotguard.RecompileWarning")
 
 WORLD = """
-import collections, contextlib, dataclasses, enum, functools, heapq, logging, os, types
+import ast, collections, contextlib, contextvars, dataclasses, enum, functools, heapq, logging
+import os, types
 import numpy as np
 
 SCALE, UNRELATED, calls, handle, last = 2, 0, 0, None, 0
@@ -56,6 +58,16 @@ class Settings:
     def class_limit(cls):
         return cls.LIMIT
 
+class Evaluator(ast.NodeVisitor):
+    def visit_Constant(self, node):
+        return node.value * SCALE
+
+class Emitter:
+    def emit(self, op):
+        return getattr(self, "write_" + op)()
+    def write_h(self):
+        return SCALE
+
 @dataclasses.dataclass
 class Record:
     size: int = 1
@@ -74,6 +86,12 @@ def helper(offset=0, *, gain=1):
     return SCALE * gain + offset
 def outer():
     return helper()
+def current():
+    return cfg
+def current_through_a_call():
+    return current()
+def current_log():
+    return log
 def eps_of(settings):
     return settings.eps
 def append_to(items, item):
@@ -95,6 +113,11 @@ def scale_context():
     yield SCALE
 
 closure = closing_over(1)
+BACKENDS = {"cpu": cfg}
+precision, active = contextvars.ContextVar("precision"), contextvars.ContextVar("active")
+active.set(cfg)
+tools = types.ModuleType("sample.tools")
+tools.h = helper
 HANDLERS = {"h": helper}
 offset_helper = functools.partial(helper, offset=1)
 get_option = OPTIONS.get
@@ -143,6 +166,18 @@ def world_with(body):
         ("cfg[x]", "cfg.eps = 0.25"),
         ("getattr(cfg, 'new', 0)", "cfg.new = 1"),
         ("eps_of(cfg)", "cfg.eps = 0.25"),
+        ("current().eps", "cfg.eps = 0.25"),
+        ("current_through_a_call().read()", "cfg.eps = 0.25"),
+        ("eps_of(current())", "cfg.eps = 0.25"),
+        ("BACKENDS.get('cpu').eps", "cfg.eps = 0.25"),
+        ("vars(cfg)['eps']", "cfg.eps = 1"),
+        ("getattr(cfg, 'e' + x[1:] + 'ps')", "cfg.eps = 0.25"),
+        ("getattr(cfg, x, 0)", "cfg.h = 1"),
+        ("getattr(tools, x)()", "SCALE = 3"),
+        ("Emitter().emit(x)", "SCALE = 3"),
+        ("Evaluator().visit(ast.Constant(1))", "SCALE = 3"),
+        ("precision.get(32)", "precision.set(16)"),
+        ("active.get().eps", "cfg.eps = 0.25"),
         ("eps_of(settings=cfg)", "cfg.eps = 0.25"),
         ("(None or cfg).eps", "cfg.eps = 0.25"),
         ("(cfg if x else space.inner).eps", "cfg.eps = 0.25"),
@@ -158,6 +193,7 @@ def world_with(body):
         ("WEIGHTS.sum()", "WEIGHTS = np.zeros(2)"),
         ("WEIGHTS.shape", "WEIGHTS.resize(3, refcheck=False)"),
         ("WEIGHTS[0]", "WEIGHTS[0] = 5"),
+        ("WEIGHTS[-1]", "WEIGHTS.resize(3, refcheck=False)"),
         ("[w.sum() for w in PARAMS.values()]", "PARAMS['w'] = np.zeros(2)"),
         ("outer()", "SCALE = 3"),
         ("outer()", "helper = lambda: 9"),
@@ -177,7 +213,7 @@ def world_with(body):
         ("class Local: size = SCALE\nreturn constant(Local.size)", "SCALE = 3"),
         ("return lambda x='h', scale=SCALE: scale", "SCALE = 3"),
         ("with scale_context() as scale: return constant(scale)", "SCALE = 3"),
-        ("match OPTIONS:\n\tcase {'mode': mode}: return constant(mode)", "OPTIONS['mode'] = 1"),
+        ("\nmatch OPTIONS:\n case {'mode': mode}: return constant(mode)", "OPTIONS['mode'] = 1"),
         ("try: return constant(LATE)\nexcept NameError: return constant(0)", "LATE = 1"),
         (
             "try: return constant(cfg.checked)\nexcept Exception: return constant(0)",
@@ -221,6 +257,8 @@ def test_a_change_to_what_the_builder_reads_is_seen(prime, body, change):
         ("'mode' in OPTIONS", "OPTIONS['mode'] = 'slow'"),
         ("[OPTIONS['mode'] for _ in x]", "OPTIONS['count'] = 1"),
         ("cfg.eps", "cfg.other = 1"),
+        ("current().eps", "cfg.other = 1"),
+        ("WEIGHTS.shape", "WEIGHTS = np.zeros(2)"),
         ("cfg.eps", "cfg = Settings()"),
         ("eps_of(cfg)", "cfg.other = 1"),
         ("repr(record)", "record = Record()"),
@@ -254,6 +292,8 @@ def test_other_changes_cause_no_miss(body, change):
         "log[:0] = [x]",
         "items = log; items.append(x)",
         "append_to(log, x)",
+        "current_log().append(x)",
+        "current().note()",
         "list(map(log.append, [x]))",
         "heapq.heappush(heap, x)",
         "if x not in memo: memo[x] = lambda: x",
@@ -332,8 +372,9 @@ def test_a_closure_variable_that_is_bound_later_is_seen():
     assert function() == 1
 
 
-def test_an_environment_variable_is_guarded(monkeypatch):
-    module = world_with("os.environ.get('SAMPLE_FLAGS')")
+@pytest.mark.parametrize("reader", ["os.environ.get", "os.getenv"])
+def test_an_environment_variable_is_guarded(monkeypatch, reader):
+    module = world_with(f"{reader}('SAMPLE_FLAGS')")
     assert warm_up(module.f) is None
     monkeypatch.setenv("SAMPLE_OTHER", "1")
     assert not builds(module.f)
@@ -347,6 +388,7 @@ def test_an_environment_variable_is_guarded(monkeypatch):
 )
 def test_code_reached_through_an_argument_is_followed(body, argument):
     module = world_with(body)
+    argument = compile(argument, "argument", "eval")
     before = warm_up(module.f, eval(argument, vars(module)))
     assert not builds(module.f, eval(argument, vars(module)))
     module.SCALE = 4
@@ -361,19 +403,59 @@ def test_whether_an_argument_is_a_global_is_guarded(body, value):
     assert module.f(type(getattr(module, value))()) is False
 
 
-def test_a_method_builder_may_log_to_its_class():
-    module = module_from("""
-        class Model:
-            log = []
+def test_the_code_of_each_kind_of_argument_is_followed():
+    module = world_with("x() if callable(x) else x")
+    module.f(1)
+    assert module.f(module.helper) == 2
+    module.SCALE = 3
+    assert module.f(module.helper) == 3
 
-            @specialize
+
+def test_entries_share_one_trace_until_something_changes(monkeypatch):
+    module, traces, trace = world_with("helper() + x"), [], Tracer.trace
+    monkeypatch.setattr(Tracer, "trace", lambda *args: traces.append(trace(*args)))
+    assert ([module.f(x) for x in range(3)], len(traces)) == ([2, 3, 4], 1)
+    exec("helper = lambda: UNRELATED", vars(module))
+    assert ([module.f(x) for x in range(3)], len(traces)) == ([0, 1, 2], 2)
+    module.UNRELATED = 5
+    assert module.f(0) == 5
+
+
+def test_an_array_whose_shape_alone_is_read_can_be_resized():
+    module = world_with("WEIGHTS.shape")
+    warm_up(module.f)
+    exec("WEIGHTS.resize(3)", vars(module))
+    assert module.f() == (3,)
+
+
+@pytest.mark.parametrize(("framework", "base"), [("torch", "Module"), ("paddle", "Layer")])
+@pytest.mark.parametrize("model", ["x", "MODEL"])
+def test_forward_is_followed_though_only_the_framework_calls_it(framework, base, model):
+    nn = pytest.importorskip(framework).nn
+    module = world_with(f"{model}(1)")
+    module.Base, module.Sequential = getattr(nn, base), nn.Sequential
+    source = """
+        class Block(Base):
+            gain = 1
             def forward(self, x):
-                self.log.append(x)
-                return constant(x)
-    """)
-    model = module.Model()
-    assert [model.forward(x) for x in (1, 2, 1, 2)] == [1, 2, 1, 2]
-    assert module.Model.log == [1, 2]
+                return x * SCALE * self.gain if self.training else 0
+        MODEL = Sequential(Block())
+    """
+    exec(inspect.cleandoc(source), vars(module))
+    argument = module.MODEL if model == "x" else None
+    assert warm_up(module.f, argument) == 2
+    module.SCALE = 3
+    assert warm_up(module.f, argument) == 3
+    module.MODEL[0].gain = 2
+    assert warm_up(module.f, argument) == 6
+    module.MODEL.eval()
+    assert module.f(argument) == 0
+
+
+def test_a_builder_may_set_the_mode_of_a_global_module():
+    module = world_with("MODEL.eval().training")
+    module.MODEL = pytest.importorskip("torch").nn.Sequential()
+    assert warm_up(module.f) is False
 
 
 @pytest.mark.parametrize("wraps", ["functools.wraps(builder)", "(lambda wrapper: wrapper)"])

@@ -101,6 +101,7 @@ class _Specializer:
         self._clears += 1
         self._hits_after_waiting = 0
         self._churn = ChurnDetector(self._dynamic)
+        self._guards.forget_reads()
         self._cache.clear()
 
     def explain(self, /, *args: object, **kwargs: object) -> Explanation:
@@ -138,10 +139,12 @@ class _Specializer:
                 raise TypeError(
                     f"the builder {self._name} must return a callable, not {type(built).__name__}"
                 )
-            chain = self._guards.after_build(snapshot, arguments)
+            chain, unfilled = self._guards.after_build(snapshot, arguments)
             if clears != self._clears:
                 return built
             is_stored = self._reporter.store(self._name, self._cache, arguments, chain, built)
+            if is_stored and unfilled:
+                self._cache.add(unfilled, built)
         if is_stored and (churn := self._churn.note_build(chain, arguments)):
             self._reporter.warn_of_churn(self._name, churn)
         return built

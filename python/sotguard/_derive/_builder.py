@@ -1,13 +1,13 @@
 """`guards_for`, and the builder behind it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from .._core import DummyGuardNode, ExprNodeBase, GuardNodeBase, LocalVarExprNode
 from .._describe import brief_repr
 from ._dispatch import choose_rule
 from ._options import Dynamic, check_options
-from ._walk import Site, Walk, stable_site
+from ._walk import Field, MutableObject, Site, Walk, stable_site
 
 
 class ChainBuilder:
@@ -16,8 +16,8 @@ class ChainBuilder:
     Values are read when they are added, and held until `finish`. Discard a builder that raised.
     """
 
-    def __init__(self) -> None:
-        self._walk = Walk(choose_rule)
+    def __init__(self, unguarded_fields: Set[Field] = frozenset()) -> None:
+        self._walk = Walk(choose_rule, unguarded_fields)
 
     def add_arguments(
         self, values: Mapping[str, Any], static: Iterable[str] = (), dynamic: Dynamic | None = None
@@ -40,9 +40,20 @@ class ChainBuilder:
         """Adds a node after those added so far, but before the arguments' scalars and tensors."""
         self._walk.add_node(node)
 
+    def mutable_objects(self) -> list[MutableObject]:
+        """The paths to the objects whose aliasing this chain guards."""
+        return self._walk.mutable_objects()
+
+    def relate_to(self, others: Iterable[MutableObject]) -> None:
+        """Guards aliasing with the objects of a chain that reads no locals, and hits now."""
+        self._walk.relate_to(others)
+
+    def so_far(self) -> list[GuardNodeBase]:
+        return self._walk.chain()
+
     def finish(self) -> list[GuardNodeBase]:
         """Returns the chain, which is never empty, and lets go of the values."""
-        walk, self._walk = self._walk, Walk(choose_rule)
+        walk, self._walk = self._walk, Walk(choose_rule, self._walk.unguarded_fields)
         return walk.chain() or [DummyGuardNode()]
 
 

@@ -50,13 +50,19 @@ def guard_instance(walk: Walk, site: Site, layout: Layout, *checks: GuardBase) -
         walk.descend(site.attribute("__dict__"))
     elif fields:
         skipped = {name for base in layout.base_names for name in _BOOKKEEPING.get(base, ())}
+        skipped |= _unguarded_names(walk, layout.cls)
         for name, value in fields.items():
             if name not in skipped:
                 walk.descend(site.field(name, value))
     for slot in layout.slots:
-        _guard_slot(walk, site, layout, slot)
+        if slot.__name__ not in _unguarded_names(walk, layout.cls):
+            _guard_slot(walk, site, layout, slot)
     if layout.is_mutable and id(layout.cls) not in walk.guarded_classes:
         _guard_class(walk, layout.cls)
+
+
+def _unguarded_names(walk: Walk, cls: type) -> set[str]:
+    return {field.name for field in walk.unguarded_fields if field.owner == cls.__name__}
 
 
 def _fields(value: object, layout: Layout) -> dict[str, object]:
@@ -96,16 +102,39 @@ def _named(name: str, value: object) -> Site:
 
 
 def _guard_class(walk: Walk, cls: type) -> None:
-    walk.guard(_named(cls.__name__, cls), _core.ClassMatchGuard(cls))
-    for base in filter(is_mutable_class, cls.__mro__):
+    bases = list(filter(is_mutable_class, cls.__mro__))
+    if any(_has_unguarded_counter(walk, base) for base in bases):
+        _guard_other_attributes(walk, cls, bases)
+    else:
+        walk.guard(_named(cls.__name__, cls), _core.ClassMatchGuard(cls))
+    for base in bases:
         if id(base) in walk.guarded_classes:
             continue
         walk.guarded_classes.add(id(base))
         for name, value in list(vars(base).items()):
-            if _is_class_data(name, value):
+            if _is_class_data(name, value) and name not in _unguarded_names(walk, base):
                 walk.descend(_named(f"{base.__name__}.{name}", value))
         for name in _GLOBAL_HOOKS.get(qualified_name(base), ()):
             walk.descend(_named(base.__module__, sys.modules[base.__module__]).attribute(name))
+
+
+def _has_unguarded_counter(walk: Walk, cls: type) -> bool:
+    """Whether a class attribute is left out that is replaced, not changed in place."""
+    attributes = vars(cls)
+    names = attributes.keys() & _unguarded_names(walk, cls)
+    return any(not _is_class_data(name, attributes[name]) for name in names)
+
+
+def _guard_other_attributes(walk: Walk, cls: type, bases: list[type]) -> None:
+    """Says what ClassMatchGuard says, more slowly, about all but the unguarded attributes."""
+    walk.guard(_named(cls.__name__, cls).attribute("__mro__"), _core.IdMatchGuard(cls.__mro__))
+    for base in bases:
+        namespace = _named(base.__name__, base).attribute("__dict__")
+        walk.guard(namespace, _core.KeysMatchGuard(namespace.value))
+        unguarded = _unguarded_names(walk, base)
+        for name, value in list(namespace.value.items()):
+            if name not in unguarded:
+                walk.guard(namespace.item(name), _core.IdMatchGuard(value))
 
 
 def _is_class_data(name: object, value: object) -> bool:

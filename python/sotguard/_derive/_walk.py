@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .. import _core
 from .._core import ExprNodeBase, GuardBase, GuardNode, GuardNodeBase
@@ -59,12 +59,26 @@ def stable_site(expr: ExprNodeBase, value: object) -> Site:
     return Site(expr, value, Mode(), VARYING_DEPTH + 1)
 
 
+class Field(NamedTuple):
+    """An attribute of a class or of its instances. It goes by name, to keep no class alive."""
+
+    owner: str
+    name: str
+
+
+class MutableObject(NamedTuple):
+    class_id: int
+    mark: Hashable
+    expr: ExprNodeBase
+
+
 Rule: TypeAlias = Callable[["Walk", Site, Layout], None]
 
 
 class Walk:
-    def __init__(self, choose_rule: Callable[[Layout], Rule]) -> None:
+    def __init__(self, choose_rule: Callable[[Layout], Rule], unguarded_fields: Set[Field]) -> None:
         self._choose_rule = choose_rule
+        self.unguarded_fields = unguarded_fields
         # Tables keyed by id also hold the object, so that the id stays its own.
         self._classes: dict[int, tuple[Layout, Rule]] = {}
         self._first_visits: dict[int, Site] = {}
@@ -166,6 +180,17 @@ class Walk:
                     return False
         copies.append(site)
         return True
+
+    def mutable_objects(self) -> list[MutableObject]:
+        peers = self._peers.items()
+        return [MutableObject(class_id, *peer) for class_id, of_class in peers for peer in of_class]
+
+    def relate_to(self, others: Iterable[MutableObject]) -> None:
+        marks = {class_id: {mark for mark, _ in peers} for class_id, peers in self._peers.items()}
+        for class_id, mark, expr in others:
+            ours = marks.get(class_id)
+            if ours and (mark is None or mark in ours or None in ours):
+                self.enter(stable_site(expr, expr.eval({})), mark)
 
     def _alias(self, first: Site, site: Site) -> None:
         self._spent += 1

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import dis
 import enum
-import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from types import CodeType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 
 class Root(enum.Enum):
@@ -40,7 +40,7 @@ class Path:
     steps: tuple[Step, ...] = ()
 
     def then(self, step: Step) -> Path:
-        return replace(self, steps=(*self.steps, step))
+        return Path(self.root, self.name, (*self.steps, step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,7 @@ _NULL: Operand = ()
 
 class Action(enum.Enum):
     READ = enum.auto()
+    READ_ANY_ATTRIBUTE = enum.auto()
     RETURN = enum.auto()
     COMPARE_IDENTITY = enum.auto()
     TEST_KEY = enum.auto()  # `detail in path`
@@ -85,6 +86,8 @@ class Use:
 class Arguments:
     positional: tuple[Operand, ...] = ()
     keywords: dict[str, Operand] = field(default_factory=dict)
+    # The made-up local variable that stands for what the call returns.
+    result: Path | None = None
 
 
 def paths_in(operand: Operand) -> Iterator[Path]:
@@ -99,10 +102,15 @@ def item_step(key: Operand) -> Step:
     return COMPUTED_ITEM
 
 
-@functools.lru_cache(maxsize=1024)
+_scanned: WeakKeyDictionary[CodeType, tuple[Use, ...]] = WeakKeyDictionary()
+
+
 def uses_in(code: CodeType) -> tuple[Use, ...]:
     """Every use that `code` itself makes. Nested code appears as paths from `Root.CODE`."""
-    return _Scan(code).run()
+    uses = _scanned.get(code)
+    if uses is None:
+        uses = _scanned[code] = _Scan(code).run()
+    return uses
 
 
 _JUMPS = frozenset(dis.hasjrel)
@@ -295,8 +303,9 @@ class _Scan:
         split = len(arguments) - len(self._keyword_names)
         keywords = dict(zip(self._keyword_names, arguments[split:], strict=False))
         self._keyword_names = ()
-        self._consume(callee, Action.CALL, Arguments(tuple(arguments[:split]), keywords))
-        self._stack.append(_UNKNOWN)
+        result = Path(Root.LOCAL, f"<result {len(self._uses)}>")
+        self._consume(callee, Action.CALL, Arguments(tuple(arguments[:split]), keywords, result))
+        self._stack.append((result,) if any(paths_in(callee)) else _UNKNOWN)
 
     def _compare_identity(self) -> None:
         left, right = self._pop_many(2)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 from collections import ChainMap, UserDict, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from types import MappingProxyType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._core import (
     AttributeExprNode,
+    CallExprNode,
     ConstantExprNode,
     ExprNodeBase,
     ExternVarExprNode,
@@ -33,6 +35,8 @@ _ATOMS = (NoneType, bool, int, float, complex, str, bytes, range)
 # Not every Mapping: walking a lazy one, such as an open archive, would load all of it.
 _MAPPINGS = (dict, MappingProxyType, UserDict, ChainMap)
 _SEQUENCES = (list, tuple, deque)
+_CONTEXT_VALUE = Step(True, "get()")
+_UNSET = object()
 
 
 def _take(owner: Any, step: Step) -> Any:
@@ -80,8 +84,9 @@ class Place:
         self._children: dict[Step, Place] = {}
 
     @classmethod
-    def root(cls, label: str, value: object) -> Place:
-        return cls(ExternVarExprNode(label, value), value, None, label)
+    def root(cls, label: str, value: object, home: Hashable = None) -> Place:
+        """`home` tells apart roots that have the same label."""
+        return cls(ExternVarExprNode(label, value), value, None, (label, home))
 
     def attribute(self, name: str) -> Place:
         return self.child(Step(True, name))
@@ -103,6 +108,21 @@ class Place:
             except Exception as error:
                 child.absence = _guard_of_failure(self.value, step, error)
         return self._children[step]
+
+    def context_value(self) -> Place:
+        """What this `ContextVar` gives now."""
+        if _CONTEXT_VALUE not in self._children:
+            expr = CallExprNode(ContextVar.get, [self.expr, ConstantExprNode(_UNSET)])
+            value = self.value.get(_UNSET)
+            self._children[_CONTEXT_VALUE] = Place(expr, value, self, _CONTEXT_VALUE)
+        return self._children[_CONTEXT_VALUE]
+
+    def drop_descendants(self) -> None:
+        pending = [self]
+        while pending:
+            children = pending.pop()._children
+            pending += children.values()
+            children.clear()
 
     def slot_of(self, step: Step) -> Hashable:
         holder = vars(self.value) if isinstance(self.value, ModuleType) else self.value

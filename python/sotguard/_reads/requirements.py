@@ -4,7 +4,9 @@ from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
 
 from .._core import (
+    FieldsMatchGuard,
     GuardBase,
+    GuardGroup,
     GuardNode,
     HasKeyGuard,
     IdMatchGuard,
@@ -30,6 +32,10 @@ class Requirement(NamedTuple):
             chain.add_node(self.node)
 
 
+def _structure_of(place: Place) -> Requirement:
+    return Requirement(place, GuardNode(place.structure_guard(), [place.expr]), is_structure=True)
+
+
 class Requirements:
     """Collects each requirement once, in order, leaving out the places in `ignored`."""
 
@@ -50,6 +56,13 @@ class Requirements:
 
     def metadata(self, tensor: Place) -> None:
         self._add(tensor, TensorMatchGuard(tensor.value))
+
+    def structure(self, place: Place) -> None:
+        self._found.setdefault((place, GuardGroup), _structure_of(place))
+
+    def fields(self, place: Place) -> None:
+        node = GuardNode(FieldsMatchGuard(vars(place.value)), [place.expr])
+        self._found.setdefault((place, FieldsMatchGuard), Requirement(place, node, True))
 
     def absence(self, place: Place) -> None:
         assert place.absence is not None
@@ -76,7 +89,7 @@ class Requirements:
             ):
                 yield requirement
                 continue
-            yield Requirement(place, GuardNode(place.structure_guard(), [place.expr]), True)
+            yield _structure_of(place)
             if id(place.value) not in taken_apart:
                 taken_apart.add(id(place.value))
                 parts = reversed(place.parts(atoms=True))

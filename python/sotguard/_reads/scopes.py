@@ -4,11 +4,28 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
+from weakref import ref
 
 from .bytecode import Path, Root, Use
 from .places import Place
+
+_MAX_WRAPPERS = 32
+
+
+def unwrapped(value: object) -> object:
+    """As `inspect.unwrap`, without waking an object that makes up attributes."""
+    for _ in range(_MAX_WRAPPERS):
+        if isinstance(value, FunctionType):
+            wrapped = vars(value).get("__wrapped__")
+        else:
+            wrapped = inspect.getattr_static(value, "__wrapped__", None)
+        if not callable(wrapped):
+            break
+        value = wrapped
+    return value
 
 
 @dataclass(eq=False)
@@ -32,6 +49,10 @@ class Scope:
     returns_entry: bool = False
     # The function was passed in, so what it captures is guarded along with the arguments.
     is_argument: bool = False
+
+    def __hash__(self) -> int:
+        # A code object's own hash goes through all of its constants.
+        return hash((id(self.function), id(self.code), self.deferred))
 
     def owner_of(self, path: Path) -> Scope | None:
         """The scope whose variable `path` starts at, unless it starts outside the function."""
@@ -88,3 +109,42 @@ class Package:
         if isinstance(value, FunctionType):
             return not self._names.isdisjoint(_package_names(value))
         return isinstance(value, type) and _top_level(value.__module__) in self._names
+
+
+@dataclass(frozen=True)
+class Start:
+    """The code of the builder's package that one call's arguments lead to."""
+
+    package: Package
+    # The class of each parameter that has one. None if they are not the builder's own parameters.
+    parameters: dict[str, type] | None
+    classes: list[type]
+    functions: list[FunctionType]
+
+    @classmethod
+    def of(
+        cls, package: Package, arguments: Mapping[str, object] | None, reachable: Iterable[object]
+    ) -> Start:
+        classes: dict[int, type] = {}
+        functions: dict[tuple[int, int], FunctionType] = {}
+        for value in reachable:
+            if isinstance(value, type):
+                if any(base in package for base in value.__mro__):
+                    classes[id(value)] = value
+            elif callable(value):
+                for each in value, unwrapped(value):
+                    if isinstance(each, FunctionType) and each in package:
+                        functions[id(each.__code__), id(each.__globals__)] = each
+        parameters = None
+        if arguments is not None:
+            parameters = {name: type(v) for name, v in arguments.items() if type(v) in package}
+        return cls(package, parameters, list(classes.values()), list(functions.values()))
+
+    @property
+    def key(self) -> object:
+        """Equal for starts that lead to the same trace. It holds nothing that functions capture."""
+        return (
+            {name: ref(cls) for name, cls in (self.parameters or {}).items()},
+            [(ref(base), list(vars(base))) for cls in self.classes for base in cls.__mro__],
+            [(ref(each.__code__), id(each.__globals__)) for each in self.functions],
+        )

@@ -6,28 +6,29 @@ sets an option and restores it, or writes only on some rare path, costs no safet
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core import AttributeExprNode, ClassMatchGuard, GuardNodeBase, IdMatchGuard
-from .._derive import ChainBuilder, Dynamic, guards_for
+from .._derive import ChainBuilder, Dynamic, Field, guards_for
 from .._miss import holds
-from .requirements import Requirement
-from .tracer import Tracer
-from .writes import Writes
-
-Chain = list[GuardNodeBase]
+from .field_changes import tallied_fields
+from .reads import Chain, Reads, trace_reads
+from .scopes import Package, Start
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    # For the arguments, and for everything that the builder has no way to change.
-    fixed: Chain
-    watched: list[tuple[Requirement, Chain]]
-    writes: Writes
+class Snapshot(NamedTuple):
+    reads: Reads
+    of_arguments: Chain
 
     def chain(self) -> Chain:
-        return [*(node for _, nodes in self.watched for node in nodes), *self.fixed]
+        return [*self.reads.chain, *self.of_arguments]
+
+
+class Entry(NamedTuple):
+    # It misses the arguments if something changed during the build that must not.
+    chain: Chain
+    # The same inputs before the build filled in their cached properties, if it did.
+    unfilled: Chain | None = None
 
 
 def _code_behind(chain: Sequence[GuardNodeBase], arguments: dict[str, Any]) -> Iterator[object]:
@@ -54,58 +55,63 @@ class EntryGuards:
         self._binds_to_builder = binds_to_builder
         self._static = static
         self._dynamic = dynamic
-        self._own_state: set[Hashable] = set()
+        self._own_places: frozenset[Hashable] = frozenset()
+        self._own_fields: frozenset[Field] = frozenset()
+        self._latest: Reads | None = None
+
+    def forget_reads(self) -> None:
+        self._latest = None
 
     def for_arguments(self, arguments: dict[str, Any]) -> Chain:
         return guards_for(arguments, static=self._static, dynamic=self._dynamic)
 
     def before_build(self, arguments: dict[str, Any]) -> Snapshot:
-        reachable = list(_code_behind(self.for_arguments(arguments), arguments))
-        tracer = Tracer(self._builder, self._own_state.copy())
-        tracer.trace(arguments if self._binds_to_builder else None, reachable)
-        writes, requirements = tracer.writes, list(tracer.requirements)
-        # What the returned callable does cannot be watched, so its counters and logs count as seen.
-        data = (each.place for each in requirements if each.node is None)
-        if unseen := {place.key for place in data if writes.accumulate_later_in(place)}:
-            self._own_state |= unseen
+        own_fields = self._own_fields
+        chain = ChainBuilder(own_fields)
+        chain.add_arguments(arguments, self._static, self._dynamic)
+        start = Start.of(
+            Package(self._builder),
+            arguments if self._binds_to_builder else None,
+            _code_behind(chain.so_far(), arguments),
+        )
+        reads = self._reads_from(start)
+        # These arguments can lead to code that does read such a field.
+        if read := {field for field in own_fields if field.name not in reads.tallies}:
+            self._own_fields -= read
             return self.before_build(arguments)
-        # One builder for both, so that it guards whether an argument is one of the globals.
-        fixed, watched = ChainBuilder(), []
-        for requirement in requirements:
-            if requirement.is_structure or writes.may_change(requirement.place):
-                alone = ChainBuilder()
-                requirement.add_to(alone)
-                watched.append((requirement, alone.finish()))
-            else:
-                requirement.add_to(fixed)
-        fixed.add_arguments(arguments, self._static, self._dynamic)
-        return Snapshot(fixed.finish(), watched, writes)
+        chain.relate_to(reads.objects)
+        return Snapshot(reads, chain.finish())
 
-    def after_build(self, before: Snapshot, arguments: dict[str, Any]) -> Chain:
-        """The entry's chain. It misses `arguments` if something else changed during the build."""
-        changed = [each for each, nodes in before.watched if not holds(nodes, arguments)]
-        if not changed:
-            return before.chain()
-        initialised = {
-            each.place.key for each in changed if _is_initialisation(each, before.writes)
-        }
-        self._own_state |= {each.place.key for each in changed} - initialised
+    def _reads_from(self, start: Start) -> Reads:
+        """Following a large package is slow, so it is done again only when something changed."""
+        reads = self._latest
+        if reads is None or not reads.serves(start, self._own_places):
+            reads = self._latest = trace_reads(self._builder, start, self._own_places)
+            self._own_places |= reads.ignored
+        return reads
+
+    def after_build(self, before: Snapshot, arguments: dict[str, Any]) -> Entry:
+        reads = before.reads
+        arguments_hold = holds(before.of_arguments, arguments)
+        if arguments_hold and reads.hold():
+            return Entry(before.chain())
+        changed = [each for each in reads.watched if not holds(each.nodes, arguments)]
+        initialised = {each.key for each in changed if each.is_blank}
+        self._own_places |= {each.key for each in changed} - initialised
+        fixed = [*reads.fixed, *before.of_arguments]
+        tallied = tallied_fields(fixed, arguments, reads.tallies)
+        if tallied is None:
+            return Entry([*fixed, *reads.chain])  # the change to be reported comes first
+        self._own_fields |= tallied
         after = self.before_build(arguments)
-        if not holds(before.fixed, arguments):
-            return before.fixed
         # A memo table that this build created will go on changing.
-        growing = {
-            each.place.key
-            for each, _ in after.watched
-            if after.writes.accumulate_in(each.place)
-            and any(holder.key in initialised for holder in each.place.lineage())
-        }
-        self._own_state |= growing
-        return (self.before_build(arguments) if growing else after).chain()
-
-
-def _is_initialisation(changed: Requirement, writes: Writes) -> bool:
-    """Whether the build filled in a blank, whose new value can be guarded like any other."""
-    if changed.is_structure:
-        return not writes.may_change(changed.place)
-    return changed.place.value is None
+        if growing := {
+            each.key
+            for each in after.reads.watched
+            if each.accumulates and not initialised.isdisjoint(each.lineage)
+        }:
+            self._own_places |= growing
+            after = self.before_build(arguments)
+        if arguments_hold or tallied:
+            return Entry(after.chain())
+        return Entry(after.chain(), unfilled=[*after.reads.chain, *before.of_arguments])

@@ -9,15 +9,16 @@ from __future__ import annotations
 import functools
 import importlib.util
 import inspect
+import os
 import sys
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, MutableMapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from types import (
-    BuiltinMethodType,
+    CodeType,
     FunctionType,
     GetSetDescriptorType,
-    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -41,12 +42,21 @@ from .bytecode import (
     paths_in,
     uses_in,
 )
+from .kinds import (
+    MUTATING_METHODS,
+    is_bound_method,
+    is_called_unseen,
+    is_fixed_part,
+    is_lookup_method,
+    is_mutating_method,
+    is_package,
+    stands_for_instance,
+    submodules_field,
+)
 from .places import Place
 from .requirements import Requirements
-from .scopes import Package, Scope, Variable
+from .scopes import Package, Scope, Start, Variable, unwrapped
 from .writes import (
-    MUTABLE_CONTAINERS,
-    READING_AND_WRITING_METHODS,
     WRITING_METHODS,
     Writes,
     writes_to_first_argument,
@@ -55,41 +65,14 @@ from .writes import (
 # Past this many steps a value is guarded whole, and not looked into.
 _MAX_DEPTH = 32
 _STORES = (Action.ASSIGN, Action.UPDATE)
-_MUTATING_METHODS = WRITING_METHODS | READING_AND_WRITING_METHODS
-_LOOKUP_METHODS = (
-    MappingProxyType.get,
-    *(
-        getattr(mapping, name)
-        for mapping in (dict, OrderedDict, MutableMapping)
-        for name in ("get", "pop", "setdefault")
-    ),
-)
+_WRITES = (*_STORES, Action.MUTATE)
 _CALLABLE_PARTS: dict[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
     property: ("fget",),
 }
-
-
-def _unwrapped(value: object) -> object:
-    """As `inspect.unwrap`, without waking an object that makes up attributes."""
-    for _ in range(_MAX_DEPTH):
-        wrapped = inspect.getattr_static(value, "__wrapped__", None)
-        if not callable(wrapped):
-            break
-        value = wrapped
-    return value
-
-
-def _is_bound_method(value: object) -> bool:
-    if not isinstance(value, MethodType | BuiltinMethodType):
-        return False
-    return not isinstance(value.__self__, ModuleType | None)
-
-
-def _is_mutating_method(value: object, receiver: object) -> bool:
-    is_containers = isinstance(receiver, MUTABLE_CONTAINERS) and _is_bound_method(value)
-    return is_containers and getattr(value, "__name__", None) in _MUTATING_METHODS
+_RETURNED = "<returned>"
+_CLASS = Step(True, "__class__")
 
 
 def _writes_later(scope: Scope, use: Use) -> bool:
@@ -100,12 +83,13 @@ def _writes_later(scope: Scope, use: Use) -> bool:
 class Tracer:
     """One pass over a builder and the code that it reaches. Places in `ignored` are not read."""
 
-    def __init__(self, builder: object, ignored: Container[Hashable]) -> None:
+    def __init__(self, builder: object, package: Package, ignored: Container[Hashable]) -> None:
+        self.followed_code: list[CodeType] = []
         self.writes = Writes()
         self.requirements = Requirements(self.writes, ignored)
         self._builder = builder
         self._ignored = ignored
-        self._package = Package(builder)
+        self._package = package
         self._tasks: deque[Callable[[], object]] = deque()
         self._done: set[Hashable] = set()
         self._roots: dict[int, Place] = {}
@@ -113,33 +97,32 @@ class Tracer:
         self._mentioned_names: set[str] = set()
         self._unmentioned_members: dict[str, list[Place]] = defaultdict(list)
 
-    def trace(self, arguments: Mapping[str, object] | None, reachable: Iterable[object]) -> None:
-        """Follow the builder, and the functions and classes `reachable` from its arguments.
-
-        `arguments` are given if they were bound to the builder's own parameters.
-        """
+    def trace(self, start: Start) -> None:
+        """Follow the builder, and the functions and classes that its arguments lead to."""
         builder = self._builder
         place = self._root(name_of(builder), builder)
-        if arguments is not None and isinstance(builder, FunctionType):
+        if start.parameters is not None and isinstance(builder, FunctionType):
             self.requirements.identity(place.attribute("__code__"))
             scope = Scope(builder, builder.__code__, returns_entry=True)
             self._enter(scope)
-            for name, value in arguments.items():
-                if type(value) in self._package:
-                    self._bind(self._variables[scope, name], self._class_root(type(value)))
+            for name, cls in start.parameters.items():
+                self._bind(self._variables[scope, name], self._class_root(cls))
         else:
             self._call(place, None, Arguments())
-        for value in reachable:
-            if isinstance(value, type):
-                self._follow_class(value)
-            elif callable(value):
-                for function in value, _unwrapped(value):
-                    if isinstance(function, FunctionType) and function in self._package:
-                        self._enter(
-                            Scope(function, function.__code__, deferred=True, is_argument=True)
-                        )
+        for cls in start.classes:
+            self._follow_class(cls)
+        for function in start.functions:
+            self._enter(Scope(function, function.__code__, deferred=True, is_argument=True))
         while self._tasks:
             self._tasks.popleft()()
+
+    def close(self) -> None:
+        """Break the cycles that would keep the traced values alive until a collection."""
+        self._tasks.clear()
+        for variable in self._variables.values():
+            variable.uses.clear()
+        for root in self._roots.values():
+            root.drop_descendants()
 
     def _later(self, task: Callable[..., object], *args: object) -> None:
         self._tasks.append(functools.partial(task, *args))
@@ -151,13 +134,13 @@ class Tracer:
 
     # Roots
 
-    def _root(self, label: str, value: object) -> Place:
+    def _root(self, label: str, value: object, home: Hashable = None) -> Place:
         if id(value) not in self._roots:
-            self._roots[id(value)] = Place.root(label, value)
+            self._roots[id(value)] = Place.root(label, value, home)
         return self._roots[id(value)]
 
     def _class_root(self, cls: type) -> Place:
-        return self._root(cls.__qualname__, cls)
+        return self._root(cls.__qualname__, cls, cls.__module__)
 
     def _namespace(self, namespace: dict[str, Any]) -> Place:
         is_builders = namespace is getattr(self._builder, "__globals__", None)
@@ -168,6 +151,7 @@ class Tracer:
 
     def _enter(self, scope: Scope) -> None:
         if self._is_first(scope):
+            self.followed_code.append(scope.code)
             for name in scope.code.co_names:
                 self._mention(name)
             for use in uses_in(scope.code):
@@ -195,11 +179,12 @@ class Tracer:
             namespace = self._namespace(function.__globals__)
             if not assigns_root and namespace.item(path.name).absence:
                 self._read(namespace.item(path.name), scope.deferred)
-                namespace = self._namespace(function.__builtins__)
+                namespace = self._namespace(function.__builtins__)  # type: ignore[attr-defined]
             self._apply(scope, use, namespace, Step(False, path.name))
         elif not scope.is_argument:
             cell = (function.__closure__ or ())[function.__code__.co_freevars.index(path.name)]
-            self._apply(scope, use, self._root(path.name, cell), Step(True, "cell_contents"))
+            home = function.__code__.co_filename, function.__code__.co_qualname.partition(".")[0]
+            self._apply(scope, use, self._root(path.name, cell, home), Step(True, "cell_contents"))
 
     def _start_at_import(self, scope: Scope, use: Use) -> None:
         try:
@@ -237,6 +222,17 @@ class Tracer:
         passed = [*zip(names, arguments.positional, strict=False), *arguments.keywords.items()]
         for name, operand in passed:
             self._use_operand(caller, operand, Action.BIND, self._variables[callee, name])
+        self._pass_result(caller, arguments, callee)
+
+    def _pass_result(self, caller: Scope, arguments: Arguments, callee: Scope) -> None:
+        if result := arguments.result and self._variable(caller, arguments.result):
+            self._use_operand(callee, (Path(Root.LOCAL, _RETURNED),), Action.BIND, result)
+
+    def _read_result(self, caller: Scope, arguments: Arguments, place: Place) -> None:
+        """Account for a call that is known to return what is at `place`."""
+        self._read(place, caller.deferred)
+        if result := arguments.result and self._variable(caller, arguments.result):
+            self._bind(result, place)
 
     def _use_operand(
         self, scope: Scope, operand: Operand, action: Action, detail: object = None, *steps: Step
@@ -292,25 +288,31 @@ class Tracer:
             is_leaf = (
                 place.is_atom or place.depth >= _MAX_DEPTH or (place.is_tensor and not is_element)
             )
-            if is_leaf or step is COMPUTED_ITEM:
+            # These need no identity, whose weak reference would stop `ndarray.resize`.
+            if place.is_tensor and use.action not in _WRITES and is_fixed_part(place, step):
+                self.requirements.metadata(place)
+                if not is_element:
+                    return None
+            elif is_leaf or step is COMPUTED_ITEM:
                 self._stop_at(scope, use, place, step)
                 return None
-            if is_element:
-                self._read(place, scope.deferred)
+            if stands_for_instance(place) and step == _CLASS:
+                continue
+            if stands_for_instance(place) and step == Step(True, "__dict__"):
+                return None
             child = place.child(step)
             if child.absence:
-                if isinstance(place.value, defaultdict):
+                # Reading fills in a defaultdict, and any import may add a submodule to a package.
+                if isinstance(place.value, defaultdict) or is_package(place.value):
                     self.writes.record(place, step, accumulates=False)
-                # On a class that stands for `self`, it is an attribute of the instance.
-                is_field = place.parent is None and isinstance(place.value, type)
-                if not is_field and use.action not in (*_STORES, Action.MUTATE):
+                if not stands_for_instance(place) and use.action not in _WRITES:
                     self._read(child, scope.deferred)
                 return None
             place = child
         return place
 
     def _stop_at(self, scope: Scope, use: Use, place: Place, step: Step) -> None:
-        if use.action in (*_STORES, Action.MUTATE):
+        if use.action in _WRITES:
             self.writes.record(place, accumulates=True, deferred=_writes_later(scope, use))
             return
         self._read(place, scope.deferred)
@@ -318,7 +320,7 @@ class Tracer:
             return
         if type(place.value) in self._package:
             self._call(place.attribute("__getitem__"), scope, Arguments())
-        may_mutate = use.action is Action.CALL and use.path.steps[-1].key in _MUTATING_METHODS
+        may_mutate = use.action is Action.CALL and use.path.steps[-1].key in MUTATING_METHODS
         if may_mutate or isinstance(place.value, defaultdict):
             # In plain data, a method with such a name can only be a container's.
             is_sure = may_mutate and is_plain_data(place.value)
@@ -326,25 +328,30 @@ class Tracer:
 
     def _is_lookup(self, scope: Scope, holder: Place, method: Step, arguments: Arguments) -> bool:
         """Treat `mapping.get("key")` and the like as `mapping["key"]`, if it is such a call."""
+        if isinstance(holder.value, ContextVar) and method.key == "get":
+            self._read_identity(holder)
+            self._read_result(scope, arguments, holder.context_value())
+            return True
         key = item_step(arguments.positional[0]) if arguments.positional else COMPUTED_ITEM
-        function = getattr(type(holder.value), method.key, None) if method.is_attribute else None
-        if key is COMPUTED_ITEM or not any(function is lookup for lookup in _LOOKUP_METHODS):
+        if key is COMPUTED_ITEM or not is_lookup_method(holder.value, method):
             return False
         if method.key != "get":
             self.writes.record(holder, key, accumulates=False)
-        self._read(holder.child(key), scope.deferred)
+        self._read_result(scope, arguments, holder.child(key))
         return True
 
     def _act(self, scope: Scope, use: Use, place: Place) -> None:
         match use.action:
             case Action.CALL:
                 self._call(place, scope, use.detail)
-                if place.parent and _is_mutating_method(place.value, place.parent.value):
+                if place.parent and is_mutating_method(place.value, place.parent.value):
                     self.writes.record(
                         place.parent, accumulates=True, deferred=_writes_later(scope, use)
                     )
             case Action.MUTATE:
                 self.writes.record(place, accumulates=True, deferred=_writes_later(scope, use))
+            case Action.READ_ANY_ATTRIBUTE:
+                self._read_any_attribute(place, scope.deferred)
             case Action.TEST_KEY if isinstance(place.value, Mapping):
                 self.requirements.membership(place, use.detail)
             case Action.RETURN if scope.returns_entry and isinstance(place.value, FunctionType):
@@ -355,6 +362,8 @@ class Tracer:
             self.requirements.content(place)  # which also tracks whether it is an argument
         if use.action is Action.BIND and (variable := self._target(scope, use)):
             self._bind(variable, place)
+        if use.action is Action.RETURN:
+            self._bind(self._variables[scope, _RETURNED], place)
 
     # Calls
 
@@ -381,10 +390,18 @@ class Tracer:
         subject, *rest = arguments.positional
         if writes_to_first_argument(function):
             self._use_operand(caller, subject, Action.MUTATE)
-        elif (function is getattr or function is hasattr) and rest:
-            name = item_step(rest[0]).key
+        elif function is getattr or function is hasattr or function is vars:
+            name = item_step(rest[0]).key if rest else None
             if isinstance(name, str):
-                self._use_operand(caller, subject, Action.READ, None, Step(True, name))
+                self._use_operand(caller, subject, Action.BIND, arguments.result, Step(True, name))
+            else:
+                self._use_operand(caller, subject, Action.READ_ANY_ATTRIBUTE)
+        elif function is type and not rest:
+            self._use_operand(caller, subject, Action.BIND, arguments.result, _CLASS)
+        elif function is os.getenv:
+            environment, key = self._root("os.environ", os.environ), item_step(subject)
+            place = environment if key is COMPUTED_ITEM else environment.child(key)
+            self._read(place, caller.deferred)
 
     # Whole values
 
@@ -396,7 +413,7 @@ class Tracer:
         value = place.value
         if place.absence:
             self.requirements.absence(place)
-        elif _is_bound_method(value):
+        elif is_bound_method(value):
             self._read_method(place, deferred)
         elif is_plain_data(value) and not place.is_tensor:
             self.requirements.content(place)
@@ -404,6 +421,7 @@ class Tracer:
         else:
             self._read_identity(place)
             self._follow_callable(place, deferred)
+            self._follow_module(place, deferred)
         self._follow_class(value if isinstance(value, type) else type(value))
 
     def _read_identity(self, place: Place) -> None:
@@ -425,6 +443,36 @@ class Tracer:
                 elif part.key not in self._ignored:
                     self._read_objects_within(part, deferred)
 
+    def _read_any_attribute(self, place: Place, deferred: bool) -> None:
+        """A computed name may be that of any field, or of any function of a module or a class."""
+        value = place.value
+        self._read(place, deferred)
+        if isinstance(value, ModuleType):
+            for name, member in list(vars(value).items()):
+                if isinstance(member, FunctionType | type) and member in self._package:
+                    self._read(place.attribute(name), deferred)
+            return
+        for base in (value if isinstance(value, type) else type(value)).__mro__:
+            if base in self._package:
+                for name in [name for name in vars(base) if not name.startswith("__")]:
+                    self._later(self._read_member, self._class_root(base), name)
+        is_instance = type(value) in self._package and not isinstance(value, type)
+        if is_instance and hasattr(value, "__dict__") and not is_plain_data(value):
+            self.requirements.fields(place)
+            for name in list(vars(value)):
+                self._read(place.attribute(name), deferred)
+
+    def _follow_module(self, place: Place, deferred: bool) -> None:
+        """A torch module or Paddle layer is run by its framework, whose code is not followed."""
+        field = submodules_field(place.value)
+        if field and place.depth < _MAX_DEPTH and self._is_first(field, id(place.value), deferred):
+            submodules = place.attribute(field)
+            self.requirements.structure(submodules)
+            self._read(place.attribute("training"), deferred)
+            self._read(place.attribute("forward"), deferred)
+            for submodule in submodules.parts(atoms=False):
+                self._read(submodule, deferred)
+
     def _read_method(self, place: Place, deferred: bool) -> None:
         method = place.value
         if place.parent and place.parent.value is method.__self__:
@@ -434,17 +482,19 @@ class Tracer:
         function = getattr(method, "__func__", None)
         if not place.is_made_on_demand or (function is None and receiver is not place.parent):
             self._read_identity(place)
-        if _is_mutating_method(method, receiver.value) and function not in self._package:
+        if is_mutating_method(method, receiver.value) and function not in self._package:
             self.writes.record(receiver, accumulates=True)
             if method.__name__ in WRITING_METHODS:
                 return
+        if submodules_field(receiver.value) and method.__name__ in ("train", "eval"):
+            self.writes.record(receiver, accumulates=False)
         self._read(receiver, deferred)
         if function is not None:
             self._read(place.attribute("__func__"), deferred)
             self._bind_self(function, receiver, deferred)
 
     def _bind_self(self, function: object, receiver: Place, deferred: bool) -> None:
-        function = _unwrapped(function)
+        function = unwrapped(function)
         if (
             isinstance(function, FunctionType)
             and function in self._package
@@ -458,11 +508,7 @@ class Tracer:
         if isinstance(value, FunctionType) and value in self._package:
             self._follow_function(place, deferred)
         names = _CALLABLE_PARTS.get(type(value), ())
-        if (
-            callable(value)
-            and _unwrapped(value) is not value
-            and _unwrapped(value) in self._package
-        ):
+        if callable(value) and unwrapped(value) is not value and unwrapped(value) in self._package:
             names = ("__wrapped__",)
         for name in names:
             self._read(place.attribute(name), deferred)
@@ -487,18 +533,19 @@ class Tracer:
                 self._bind(self._variables[scope, name], defaults.item(name))
 
     # Classes. Instances made during the build cannot be seen, so a member counts as read once
-    # any followed code mentions its name. Special methods are called without a mention.
+    # any followed code mentions its name. Python and base classes call methods without a mention.
 
     def _follow_class(self, cls: type) -> None:
-        for base in cls.__mro__:
-            if base in self._package and self._is_first("class", id(base)):
-                for name, member in list(vars(base).items()):
-                    is_special = name.startswith("__") and not name.startswith("__annotate")
-                    is_method = isinstance(member, FunctionType | classmethod | staticmethod)
-                    if name in self._mentioned_names or (is_special and is_method):
-                        self._later(self._read_member, self._class_root(base), name)
-                    else:
-                        self._unmentioned_members[name].append(self._class_root(base))
+        if not self._is_first("class", id(cls)):
+            return
+        own = [base for base in cls.__mro__ if base in self._package]
+        foreign = [base for base in cls.__mro__ if base not in self._package]
+        for base in own:
+            for name, member in list(vars(base).items()):
+                if name in self._mentioned_names or is_called_unseen(name, member, foreign):
+                    self._later(self._read_member, self._class_root(base), name)
+                elif self._is_first("unmentioned", id(base), name):
+                    self._unmentioned_members[name].append(self._class_root(base))
 
     def _mention(self, name: str) -> None:
         self._mentioned_names.add(name)

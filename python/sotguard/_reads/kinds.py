@@ -1,0 +1,73 @@
+"""Recognises the kinds of value that a trace treats specially."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, MutableMapping
+from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
+
+import numpy as np
+
+from .._derive import class_attribute
+from .bytecode import COMPUTED_ITEM, Step
+from .places import Place
+from .writes import MUTABLE_CONTAINERS, READING_AND_WRITING_METHODS, WRITING_METHODS
+
+MUTATING_METHODS = WRITING_METHODS | READING_AND_WRITING_METHODS
+_LOOKUP_METHODS = (
+    MappingProxyType.get,
+    *(
+        getattr(mapping, name)
+        for mapping in (dict, OrderedDict, MutableMapping)
+        for name in ("get", "pop", "setdefault")
+    ),
+)
+_TENSOR_METADATA = frozenset(("shape", "ndim", "size", "dtype", "itemsize", "nbytes"))
+
+
+def is_bound_method(value: object) -> bool:
+    if not isinstance(value, MethodType | BuiltinMethodType):
+        return False
+    return not isinstance(value.__self__, ModuleType | None)
+
+
+def is_mutating_method(value: object, receiver: object) -> bool:
+    is_containers = isinstance(receiver, MUTABLE_CONTAINERS) and is_bound_method(value)
+    return is_containers and getattr(value, "__name__", None) in MUTATING_METHODS
+
+
+def is_fixed_part(tensor: Place, step: Step) -> bool:
+    """Whether `step` leads to metadata, or to one place among the elements of an array."""
+    if step.is_attribute:
+        return step.key in _TENSOR_METADATA
+    return isinstance(tensor.value, np.ndarray) and step is not COMPUTED_ITEM
+
+
+def is_called_unseen(name: str, member: object, foreign_bases: Iterable[type]) -> bool:
+    """For a special method, an override such as `forward`, or a handler such as `visit_Name`."""
+    if not isinstance(member, FunctionType | classmethod | staticmethod | property):
+        return False
+    if name.startswith("__"):
+        return not name.startswith("__annotate")
+    stem = name.partition("_")[0]
+    return any(name in vars(base) or stem in vars(base) for base in foreign_bases)
+
+
+def is_package(value: object) -> bool:
+    return isinstance(value, ModuleType) and "__path__" in vars(value)
+
+
+def stands_for_instance(place: Place) -> bool:
+    """Whether it is a class bound to `self`, for want of the instance."""
+    return place.parent is None and isinstance(place.value, type)
+
+
+def is_lookup_method(holder: object, method: Step) -> bool:
+    function = getattr(type(holder), method.key, None) if method.is_attribute else None
+    return any(function is lookup for lookup in _LOOKUP_METHODS)
+
+
+def submodules_field(value: object) -> str | None:
+    """Where a torch module or a Paddle layer keeps those that it calls. None for anything else."""
+    if class_attribute(type(value), "forward") is None:
+        return None
+    fields = getattr(value, "__dict__", ())
+    return next((name for name in ("_modules", "_sub_layers") if name in fields), None)

@@ -1,0 +1,77 @@
+"""The guards on what a builder reads besides its arguments, in a form that entries can share."""
+
+from collections.abc import Hashable
+from contextlib import closing
+from typing import NamedTuple
+
+from .._core import GuardNodeBase, GuardTree
+from .._derive import ChainBuilder, MutableObject
+from .requirements import Requirement
+from .scopes import Start
+from .tallies import tallies_in
+from .tracer import Tracer
+from .writes import Writes
+
+Chain = list[GuardNodeBase]
+
+
+class Watched(NamedTuple):
+    """The guards on a place that the followed code may write to."""
+
+    key: Hashable
+    nodes: Chain
+    # A build that changes it fills in a blank, whose new value can be guarded like any other.
+    is_blank: bool
+    accumulates: bool
+    lineage: list[Hashable]
+
+    @classmethod
+    def of(cls, requirement: Requirement, nodes: Chain, writes: Writes) -> "Watched":
+        place = requirement.place
+        is_blank = not writes.may_change(place) if requirement.is_structure else place.value is None
+        lineage = [holder.key for holder in place.lineage()]
+        return cls(place.key, nodes, is_blank, writes.accumulate_in(place), lineage)
+
+
+class Reads:
+    """The outcome of one trace. It holds guards, and none of the values that were traced."""
+
+    def __init__(self, tracer: Tracer, start: Start, ignored: frozenset[Hashable]) -> None:
+        self._start = start.key
+        self.ignored = ignored
+        self.tallies = tallies_in(tracer.followed_code)
+        self.watched: list[Watched] = []
+        self.objects: list[MutableObject] = []
+        fixed = ChainBuilder()
+        for requirement in tracer.requirements:
+            if requirement.is_structure or tracer.writes.may_change(requirement.place):
+                alone = ChainBuilder()
+                requirement.add_to(alone)
+                self.objects += alone.mutable_objects()
+                self.watched.append(Watched.of(requirement, alone.finish(), tracer.writes))
+            else:
+                requirement.add_to(fixed)
+        self.objects += fixed.mutable_objects()
+        # For everything that the builder has no way to change.
+        self.fixed = fixed.finish()
+        self.chain = [*(node for each in self.watched for node in each.nodes), *self.fixed]
+        self._tree = GuardTree([self.chain])
+
+    def hold(self) -> bool:
+        return self._tree.lookup({}) is not None
+
+    def serves(self, start: Start, ignored: frozenset[Hashable]) -> bool:
+        """Whether these guards are as good as those of a new trace."""
+        return self._start == start.key and self.ignored == ignored and self.hold()
+
+
+def trace_reads(builder: object, start: Start, ignored: frozenset[Hashable]) -> Reads:
+    while True:
+        with closing(Tracer(builder, start.package, ignored)) as tracer:
+            tracer.trace(start)
+            # The returned callable cannot be watched, so its counters and logs count as seen.
+            data = (each.place for each in tracer.requirements if each.node is None)
+            unseen = {place.key for place in data if tracer.writes.accumulate_later_in(place)}
+            if not unseen:
+                return Reads(tracer, start, ignored)
+        ignored |= unseen
