@@ -64,3 +64,32 @@ def test_a_warm_hit_runs_no_python():
     finally:
         sys.setprofile(None)
     assert (answers, calls) == ({0}, [])
+
+
+def test_objects_that_settle_are_pinned_again_and_still_checked():
+    def new_frame():
+        return {"x": [[float(n)] for n in range(20)]}
+
+    tree = sg.GuardTree([sg.guards_for(new_frame())])
+    frames = [new_frame() for _ in range(WARM_UP)]
+    assert set(map(tree.lookup, frames)) == {0}
+    replays = []
+    for _ in range(5000):
+        assert tree.lookup(frames[0]) == 0
+        replays.append(tree._replay_stats()["replays"])
+    assert 0 < replays[-1] < max(replays), "it has recorded anew"
+    frames[0]["x"][7][0] = -1.0
+    assert [tree.lookup(frame) for frame in frames[:2]] == [None, 0]
+
+
+@pytest.mark.parametrize("size", [0, 5, 200, 70_000])
+@pytest.mark.parametrize("key_of", [str, int], ids=["str", "int"])
+def test_an_absent_key_is_seen_to_arrive(size, key_of):
+    table = {key_of(n): n for n in range(size)}
+    for n in range(0, size, 3):
+        del table[key_of(n)]
+    for key in map(key_of, [0, 3, *range(size + 1, size + 20)]):
+        tree = sg.GuardTree([[sg.GuardNode(sg.LacksKeyGuard(key), [X])]])
+        assert {tree.lookup({"x": table}) for _ in range(WARM_UP)} == {0}
+        table[key] = None
+        assert tree.lookup({"x": table}) is None

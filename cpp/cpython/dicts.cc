@@ -19,41 +19,56 @@ ptrdiff_t KeyOffset(const DictKeysLayout* keys, Py_ssize_t index) {
                                     : entries + index * kUnicodeEntrySize;
 }
 
-Py_ssize_t IndexAt(const DictKeysLayout* keys, size_t slot) {
+// Bytes that lie within one aligned word of a block that is made of such words.
+void ExpectWithinWord(Witness witness, Cell block, ptrdiff_t offset, int size) {
+  const auto within_word = static_cast<int>((block.word + offset) % kWord);
+  witness.ExpectHeader(block, offset - within_word, size, within_word);
+}
+
+uint8_t ExpectByte(Witness witness, Cell values, ptrdiff_t offset) {
+  ExpectWithinWord(witness, values, offset, 1);
+  return values.as<uint8_t>()[offset];
+}
+
+Py_ssize_t ExpectIndex(Witness witness, Cell table, size_t slot) {
+  const auto* keys = table.as<DictKeysLayout>();
+  const int size = 1 << (keys->log2_index_bytes - keys->log2_size);
+  ExpectWithinWord(witness, table, ptrdiff_t(sizeof *keys + slot * size), size);
   const void* indices = keys + 1;
-  if (keys->log2_size < 8) return static_cast<const int8_t*>(indices)[slot];
-  if (keys->log2_size < 16) return static_cast<const int16_t*>(indices)[slot];
-  if (keys->log2_size < 32) return static_cast<const int32_t*>(indices)[slot];
+  if (size == 1) return static_cast<const int8_t*>(indices)[slot];
+  if (size == 2) return static_cast<const int16_t*>(indices)[slot];
+  if (size == 4) return static_cast<const int32_t*>(indices)[slot];
   return static_cast<const int64_t*>(indices)[slot];
 }
 
+// A string has its hash cached from the moment that it is a key.
+Py_hash_t ExpectStoredHash(Witness witness, Cell table, ptrdiff_t key_offset) {
+  const bool in_table = table.as<DictKeysLayout>()->kind == kGeneralKeys;
+  return Py_hash_t(
+      in_table
+          ? witness.Expect(table, key_offset - kWord).word
+          : witness.Expect(witness.Follow(table, key_offset), offsetof(PyASCIIObject, hash)).word);
+}
+
 // Follows the table's own probe sequence, but stops where CPython would call an unknown __eq__.
-Py_ssize_t Probe(Cell table, PyObject* key) {
+// Given the table's header, what it notes proves kNotFound.
+Py_ssize_t Probe(Witness witness, Cell table, PyObject* key) {
   const auto* keys = table.as<DictKeysLayout>();
   const Py_hash_t hash = PyUnicode_CheckExact(key) ? HashOfString(key) : Py_TYPE(key)->tp_hash(key);
   const size_t mask = (size_t{1} << keys->log2_size) - 1;
   size_t perturbation = hash;
   for (size_t slot = hash & mask;; slot = (slot * 5 + (perturbation >>= 5) + 1) & mask) {
-    const Py_ssize_t index = IndexAt(keys, slot);
+    const Py_ssize_t index = ExpectIndex(witness, table, slot);
     if (index == kNotFound) return kNotFound;
     if (index < 0) continue;  // Deleted.
-    const uintptr_t address = table.word + KeyOffset(keys, index);
-    PyObject* stored = Cell(WordAt(address), 0).object();
+    const ptrdiff_t offset = KeyOffset(keys, index);
+    PyObject* stored = Cell(WordAt(table.word + offset), 0).object();
     if (stored == key) return index;
-    const auto stored_hash =
-        keys->kind == kGeneralKeys ? Py_hash_t(WordAt(address - kWord)) : HashOfString(stored);
-    if (stored_hash != hash) continue;
-    if (!IsPlainKey(stored)) return kNeedsUserCode;
+    if (ExpectStoredHash(witness, table, offset) != hash) continue;
+    if (witness.recording() || !IsPlainKey(stored)) return kNeedsUserCode;
     if (ProveEqualKey(Witness(), stored, key)) return index;
     if (PyTuple_CheckExact(key)) return kNeedsUserCode;  // The comparison may have given up.
   }
-}
-
-// A byte of a split table's values, which are made of whole, aligned words.
-uint8_t ExpectByte(Witness witness, Cell values, ptrdiff_t offset) {
-  const auto within_word = static_cast<int>((values.word + offset) % kWord);
-  witness.ExpectHeader(values, offset - within_word, 1, within_word);
-  return values.as<uint8_t>()[offset];
 }
 
 bool LacksKey(const void* key, PyObject* dict) {
@@ -137,19 +152,26 @@ Cell Table::ValueAt(Cell keys, Py_ssize_t index) const {
   return witness_.Follow(WithValues().values_, values_offset_ + kValuesStart + index * kWord);
 }
 
+void Table::NoteAbsence(PyObject* key) const {
+  if (!dict_) {
+    witness_.Expect(shared_keys_, offsetof(DictKeysLayout, entry_count));
+    return;
+  }
+  // A dict that is new on each call need not be laid out alike, so it is probed anew.
+  if (!dict_.pinned() || Probe(witness_, Keys(), key) != kNotFound) {
+    witness_.ExpectCall(LacksKey, key, dict_);
+  }
+}
+
 Read Table::Find(PyObject* key) const {
   if (!dict_ && !shared_keys_) return Read::kAbsent;
   const bool plain = PyUnicode_CheckExact(key) || IsPlainKey(key);
   if (!plain && !ProveKeyIsAddress(witness_, key)) return Read::kUserCode;
   const Cell unnoted_keys = dict_ ? Cell(dict_.as<PyDictObject>()->ma_keys) : shared_keys_;
-  const Py_ssize_t index = Probe(unnoted_keys, key);
+  const Py_ssize_t index = Probe(Witness(), unnoted_keys, key);
   if (index == kNeedsUserCode) return Read::kUserCode;
   if (index == kNotFound) {
-    if (dict_) {
-      witness_.ExpectCall(LacksKey, key, dict_);
-    } else {
-      witness_.Expect(shared_keys_, offsetof(DictKeysLayout, entry_count));
-    }
+    if (witness_.recording()) NoteAbsence(key);
     return Read::kAbsent;
   }
   const Cell keys = Keys();

@@ -26,6 +26,7 @@ class Table {
   friend class ItemCursor;
   explicit Table(Witness witness) : witness_(witness) {}
 
+  void NoteAbsence(PyObject* key) const;
   Cell Keys() const;
   Cell KeyAt(Cell keys, Py_ssize_t index) const;
   Cell ValueAt(Cell keys, Py_ssize_t index) const;

@@ -102,9 +102,10 @@ bool KeepsLocalsInSlots(PyFrameObject* real) {
 }
 
 Cell ReadSlot(Witness witness, Cell frame, PyObject* name) {
-  return witness.Expect(frame, offsetof(Frame, kind)).word == Frame::kEntering
-             ? ReadEntering(witness, frame, name)
-             : ReadRunning(witness, frame, name);
+  // Only a kEntering frame has `code`, so following it proves the kind.
+  if (frame.as<Frame>()->kind == Frame::kEntering) return ReadEntering(witness, frame, name);
+  witness.Expect(frame, offsetof(Frame, kind));
+  return ReadRunning(witness, frame, name);
 }
 
 }  // namespace sotguard

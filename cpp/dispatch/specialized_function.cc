@@ -155,12 +155,17 @@ py::object SpecializedFunction::Build(const CallArguments& arguments) const {
 py::object SpecializedFunction::Call(const CallArguments& arguments) const {
   py::object target = Find(arguments);
   if (!target) target = Build(arguments);
+  const auto call = [&](vectorcallfunc through) {
+    return Steal(
+        through(target.ptr(), arguments.values, arguments.count_and_flag, arguments.keyword_names));
+  };
+  if (PyFunction_Check(target.ptr())) {
+    return call(reinterpret_cast<PyFunctionObject*>(target.ptr())->vectorcall);
+  }
   // A builder can return this very object, and then no Python frame counts the depth.
-  const bool native = !PyFunction_Check(target.ptr());
-  if (native && Py_EnterRecursiveCall(" in a specialized function") != 0) return {};
-  py::object result = Steal(PyObject_Vectorcall(target.ptr(), arguments.values,
-                                                arguments.count_and_flag, arguments.keyword_names));
-  if (native) Py_LeaveRecursiveCall();
+  if (Py_EnterRecursiveCall(" in a specialized function") != 0) return {};
+  py::object result = call(PyObject_Vectorcall);
+  Py_LeaveRecursiveCall();
   return result;
 }
 

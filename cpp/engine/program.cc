@@ -17,6 +17,8 @@ uint64_t SwitchHash(const Node& parent, const Test& first, uint64_t family) {
 
 void RefreshNext(Node& node) {
   node.branches = node.children.size() > 1;
+  node.repeats = false;
+  node.last_choice = nullptr;
   node.next = node.children.empty() ? nullptr : node.children.begin()->second.get();
   if (node.next != nullptr && node.next->kind == Node::kSwitch && !node.next->branches) {
     node.next = node.next->next;

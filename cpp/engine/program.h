@@ -24,12 +24,15 @@ struct Node : Counted {
   Kind kind;
   // It has more than one child.
   bool branches = false;
+  // The switch has picked `last_choice` twice running, and no other child has that hash.
+  bool repeats = false;
   // The node's tests are tests[begin:]. A lookup may still be reading those before a split.
   uint32_t begin = 0;
   // No entry below has a lower serial number.
   uint64_t serial;
   // The oldest child, or that child's child if it is a switch with nothing to choose.
   Node* next = nullptr;
+  Node* last_choice = nullptr;
   // What the program's owner keeps for an entry. Null once it is removed.
   void* record = nullptr;
   Shortcuts shortcuts;

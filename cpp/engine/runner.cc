@@ -43,6 +43,7 @@ Evaluator& Runner::EvaluatorFor(Node& node) {
 
 int Runner::PassSlowly(Node& node) {
   EvaluatorFor(node);
+  node.shortcuts.PinAfreshIfDue(node.tests, node.begin, frame_);
   const Rc<Plan> plan = node.shortcuts.plan();
   uint32_t next = node.begin;
   if (plan) {

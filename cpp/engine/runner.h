@@ -52,6 +52,17 @@ class Runner {
     return shortcuts.answer();
   }
 
+  // False also where it would take more than a replay to tell.
+  [[gnu::always_inline]] bool HitsByReplay(Node& node) {
+    Shortcuts& shortcuts = node.shortcuts;
+    const Trace* trace = shortcuts.first();
+    if (trace == nullptr || shortcuts.answer() != 1 || trace->Replay(&frame_) != Trace::kHeld) {
+      return false;
+    }
+    shortcuts.CountReplay();
+    return true;
+  }
+
   // Null, with an error set, on failure.
   py::object Operand(const Node& node) {
     if (PyObject* evaluated = std::exchange(evaluated_operand_, nullptr)) return Own(evaluated);

@@ -26,6 +26,9 @@ class Search {
         node = nullptr;
       } else if (node->kind == Node::kSwitch && !node->branches) {
         node = Descend(*node);
+      } else if (node->repeats && runner_.HitsByReplay(*node->last_choice)) {
+        // Children with other hashes accept other values, so the switch need not be asked.
+        node = Take(node->last_choice) != nullptr ? Descend(*node->last_choice) : nullptr;
       } else if (answer = runner_.Pass(*node); answer != 1) {
         node = nullptr;
       } else {
@@ -57,6 +60,7 @@ class Search {
   }
 
   [[gnu::noinline]] Node* Switch(Node& node, int& answer) {
+    node.repeats = false;
     const py::object operand = runner_.Operand(node);
     if (!operand) answer = -1;
     if (!operand || node.next == nullptr) return nullptr;
@@ -64,13 +68,16 @@ class Search {
     const std::optional<uint64_t> hash = any.tests[any.begin]->predicate->HashValue(operand.ptr());
     if (!hash) return Descend(node);
     Node* oldest = nullptr;
+    int candidates = 0;
     program_.edges_.Find(Mix(*hash, &node), [&](Node& child) {
       if (child.parent != &node) return false;
+      ++candidates;
       Node* other = &child;
       if (oldest == nullptr || child.serial < oldest->serial) std::swap(oldest, other);
       if (other != nullptr) Postpone(node, other->serial, false);
       return false;
     });
+    node.repeats = std::exchange(node.last_choice, oldest) == oldest && candidates == 1;
     return Take(oldest);
   }
 

@@ -12,6 +12,8 @@ constexpr uint32_t kFailuresBeforePinningNothing = 6;
 // like new arguments for good, whose pointers are worth pinning afresh.
 constexpr uint64_t kPaidOff = 256;
 constexpr uint64_t kLongLived = 16'384;
+// Replays before the first bet that pointers have settled. Each bet makes the wait 4 times as long.
+constexpr uint64_t kSettling = 4'096;
 
 }  // namespace
 
@@ -30,10 +32,24 @@ void Shortcuts::NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin,
   } else if (plan_ && replays_ < evaluations_ * kPaidOff) {
     failed_plans_ = std::min(failed_plans_ + 1, kMostDoublings);
   }
+  Record(tests, begin, frame);
+}
+
+void Shortcuts::PinAfreshIfDue(std::span<const Rc<Test>> tests, uint32_t begin,
+                               const Frame& frame) {
+  if (replays_ < pin_afresh_at_) return;
+  fresh_starts_ = std::min(fresh_starts_ + 1, kMostDoublings);
+  failed_plans_ = 0;
+  history_.Forget();
+  Record(tests, begin, frame);
+}
+
+void Shortcuts::Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame) {
   evaluations_ = 0;
   replays_ = 0;
   history_.StartRecording(failed_plans_ >= kFailuresBeforePinningNothing);
   plan_ = RecordPlan(tests, begin, frame, history_);
+  pin_afresh_at_ = history_.pinned_all() ? UINT64_MAX : kSettling << (2 * fresh_starts_);
   PreferPlan();
 }
 

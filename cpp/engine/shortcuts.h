@@ -16,7 +16,13 @@ class Shortcuts {
   const Rc<Plan>& plan() const { return plan_; }
   uint64_t replays() const { return replays_; }
 
-  void CountReplay() { ++replays_; }
+  void CountReplay() {
+    if (++replays_ == pin_afresh_at_) first_ = nullptr;
+  }
+
+  // Pointers that changed once may have settled since, so now and then a plan bets that they have.
+  // For a lookup that finds no `first()`.
+  void PinAfreshIfDue(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
   // The evaluator had to run tests[begin:], or some of them, where a plan could have.
   void NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
@@ -36,12 +42,16 @@ class Shortcuts {
     PointerHistory history;
   };
 
+  void Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
+
   const Trace* first_ = nullptr;
   int answer_ = 1;
   // How the plan has fared since it was recorded, and how many before it fared badly.
   uint32_t evaluations_ = 0;
   uint64_t replays_ = 0;
+  uint64_t pin_afresh_at_ = UINT64_MAX;
   uint32_t failed_plans_ = 0;
+  uint32_t fresh_starts_ = 0;
   Rc<Plan> plan_;
   std::unique_ptr<Refutation> refutation_;
   PointerHistory history_;

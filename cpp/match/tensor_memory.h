@@ -67,7 +67,7 @@ class TensorMemory {
   }
 
   // These two follow ExpectRank.
-  Axes Sizes(Witness witness) const {
+  [[gnu::always_inline]] Axes Sizes(Witness witness) const {
     if (framework_ == Framework::kNumPy) {
       return {witness.Follow(body_, offsetof(PyArrayObject_fields, dimensions))};
     }

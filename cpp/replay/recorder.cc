@@ -25,7 +25,9 @@ bool PointerHistory::ShouldPin(uintptr_t pointer) {
   if (next_ == seen_.size()) seen_.push_back(pointer);
   uintptr_t& seen = seen_[next_++];
   if (seen != pointer) seen = 0;
-  return seen != 0 && !pin_nothing_;
+  const bool pin = pointer == 0 || (seen != 0 && !pin_nothing_);
+  pinned_all_ &= pin;
+  return pin;
 }
 
 uint16_t Recorder::Add(Op fact, bool keep) {
@@ -67,7 +69,7 @@ std::optional<Cell> Recorder::Compute(Computation computation, Cell first, Cell 
 
 Cell Witness::RecordFollow(Cell base, ptrdiff_t offset) const {
   const uintptr_t word = WordAt(base.word + offset);
-  if (recorder_->history_.ShouldPin(word) || word == 0) return Expect(base, offset);
+  if (recorder_->history_.ShouldPin(word)) return Expect(base, offset);
   return recorder_->Load(base, offset, {.low = 1, .span = UINT64_MAX - 1}, true);
 }
 

@@ -17,17 +17,20 @@ class PointerHistory {
   void StartRecording(bool pin_nothing) {
     next_ = 0;
     pin_nothing_ = pin_nothing;
+    pinned_all_ = true;
   }
   void Forget() { seen_.clear(); }
 
   // Whether to pin the next pointer of this recording.
   bool ShouldPin(uintptr_t pointer);
+  bool pinned_all() const { return pinned_all_; }
 
  private:
   // Zero for a pointer that has been seen to change.
   std::vector<uintptr_t> seen_;
   size_t next_ = 0;
   bool pin_nothing_ = false;
+  bool pinned_all_ = true;
 };
 
 class Recorder {
