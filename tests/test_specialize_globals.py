@@ -1,10 +1,12 @@
 """`@specialize` guards what the builder reads besides its arguments."""
 
 import argparse
+import cProfile
 import dis
 import importlib
 import inspect
 import json.decoder
+import pstats
 import sys
 import textwrap
 import types
@@ -13,6 +15,7 @@ import pytest
 from specializing import builds, module_from, warm_up
 
 import sotguard as sg
+from sotguard._reads import reach
 from sotguard._reads.bytecode import Root, uses_in
 from sotguard._reads.tracer import Tracer
 
@@ -515,16 +518,45 @@ def test_explanations_name_the_global():
     assert str(module.f.explain()) == expected
 
 
-def test_long_chains_of_helpers_and_of_data_need_no_recursion():
+def test_long_chains_of_helpers_and_of_data_need_no_recursion(monkeypatch):
     helpers = "".join(f"def h{i}(x): return x and h{i + 1}(x)\n" for i in range(2000))
     module = world_with("node = chain\nwhile node.next: node = node.next\nreturn constant(h0(x))")
     exec(f"{helpers}def h2000(x): return SCALE", vars(module))
     module.chain = None
     for _ in range(2000):
         module.chain = types.SimpleNamespace(next=module.chain)
+    monkeypatch.setattr(reach, "NEAREST_FUNCTIONS", 3000)
     assert warm_up(module.f, 0) == 0
     module.SCALE = 3
     assert builds(module.f, 0)
+
+
+def long_chain_of_calls():
+    """`f(n)` goes n calls deep, and answers a global that only the last of them reads."""
+    source = "f = specialize(lambda n: constant(h0(n)))\n"
+    for i in range(reach.NEAREST_FUNCTIONS + 50):
+        source += f"G{i} = {i}\ndef h{i}(n): return h{i + 1}(n - 1) if n else G{i}\n"
+    return module_from(source)
+
+
+def test_far_code_is_followed_once_it_has_run():
+    module, far = long_chain_of_calls(), reach.NEAREST_FUNCTIONS + 10
+    assert warm_up(module.f, 0) == 0
+    setattr(module, f"G{far}", -1)
+    assert not builds(module.f, 0)
+    assert warm_up(module.f, far) == -1
+    setattr(module, f"G{far}", -2)
+    assert module.f(far) == -2
+    assert sys.getprofile() is None
+
+
+def test_far_code_is_followed_under_a_profiler():
+    module, far = long_chain_of_calls(), reach.NEAREST_FUNCTIONS + 10
+    with cProfile.Profile() as profile:
+        module.f(far)
+    assert f"h{far}" in pstats.Stats(profile).get_stats_profile().func_profiles
+    setattr(module, f"G{far}", -1)
+    assert module.f(far) == -1
 
 
 def code_within(code):

@@ -134,7 +134,8 @@ class _Specializer:
             clears = self._clears
             self._reporter.log(self._name, self._cache, arguments)
             snapshot = self._guards.before_build(arguments)
-            built = self._builder(*args, **kwargs)
+            with self._guards.during_build(snapshot):
+                built = self._builder(*args, **kwargs)
             if not callable(built):
                 raise TypeError(
                     f"the builder {self._name} must return a callable, not {type(built).__name__}"

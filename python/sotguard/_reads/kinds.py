@@ -51,6 +51,15 @@ def is_called_unseen(name: str, member: object, foreign_bases: Iterable[type]) -
     return any(name in vars(base) or stem in vars(base) for base in foreign_bases)
 
 
+def function_behind(member: object) -> FunctionType | None:
+    """The function that runs when a member of a class is called or, for a property, read."""
+    if isinstance(member, classmethod | staticmethod):
+        member = member.__func__
+    elif isinstance(member, property):
+        member = member.fget
+    return member if isinstance(member, FunctionType) else None
+
+
 def is_package(value: object) -> bool:
     return isinstance(value, ModuleType) and "__path__" in vars(value)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._core import GuardNodeBase, GuardTree
 from .._derive import ChainBuilder, MutableObject
+from .reach import CodeThatRan, Reach
 from .requirements import Requirement
 from .scopes import Start
 from .tallies import tallies_in
@@ -39,7 +40,8 @@ class Reads:
     def __init__(self, tracer: Tracer, start: Start, ignored: frozenset[Hashable]) -> None:
         self._start = start.key
         self.ignored = ignored
-        self.tallies = tallies_in(tracer.followed_code)
+        self.tallies = tallies_in(tracer.reach.followed.values())
+        self.reach = tracer.reach
         self.watched: list[Watched] = []
         self.objects: list[MutableObject] = []
         fixed = ChainBuilder()
@@ -58,16 +60,19 @@ class Reads:
         self._tree = GuardTree([self.chain])
 
     def hold(self) -> bool:
-        return self._tree.lookup({}) is not None
+        """Whether these guards hit, and cover all the code that has run."""
+        return self._tree.lookup({}) is not None and self.reach.is_current()
 
     def serves(self, start: Start, ignored: frozenset[Hashable]) -> bool:
         """Whether these guards are as good as those of a new trace."""
         return self._start == start.key and self.ignored == ignored and self.hold()
 
 
-def trace_reads(builder: object, start: Start, ignored: frozenset[Hashable]) -> Reads:
+def trace_reads(
+    builder: object, start: Start, ignored: frozenset[Hashable], ran: CodeThatRan
+) -> Reads:
     while True:
-        with closing(Tracer(builder, start.package, ignored)) as tracer:
+        with closing(Tracer(builder, start.package, ignored, Reach(ran))) as tracer:
             tracer.trace(start)
             # The returned callable cannot be watched, so its counters and logs count as seen.
             data = (each.place for each in tracer.requirements if each.node is None)

@@ -6,12 +6,14 @@ sets an option and restores it, or writes only on some rare path, costs no safet
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from .._core import AttributeExprNode, ClassMatchGuard, GuardNodeBase, IdMatchGuard
 from .._derive import ChainBuilder, Dynamic, Field, guards_for
 from .._miss import holds
 from .field_changes import tallied_fields
+from .reach import CodeThatRan
 from .reads import Chain, Reads, trace_reads
 from .scopes import Package, Start
 
@@ -58,6 +60,7 @@ class EntryGuards:
         self._own_places: frozenset[Hashable] = frozenset()
         self._own_fields: frozenset[Field] = frozenset()
         self._latest: Reads | None = None
+        self._ran = CodeThatRan()
 
     def forget_reads(self) -> None:
         self._latest = None
@@ -86,9 +89,12 @@ class EntryGuards:
         """Following a large package is slow, so it is done again only when something changed."""
         reads = self._latest
         if reads is None or not reads.serves(start, self._own_places):
-            reads = self._latest = trace_reads(self._builder, start, self._own_places)
+            reads = self._latest = trace_reads(self._builder, start, self._own_places, self._ran)
             self._own_places |= reads.ignored
         return reads
+
+    def during_build(self, before: Snapshot) -> AbstractContextManager[None]:
+        return self._ran.watch() if before.reads.reach.passed_over else nullcontext()
 
     def after_build(self, before: Snapshot, arguments: dict[str, Any]) -> Entry:
         reads = before.reads

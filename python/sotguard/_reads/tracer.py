@@ -16,7 +16,6 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from types import (
-    CodeType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -44,6 +43,7 @@ from .bytecode import (
 )
 from .kinds import (
     MUTATING_METHODS,
+    function_behind,
     is_bound_method,
     is_called_unseen,
     is_fixed_part,
@@ -54,6 +54,7 @@ from .kinds import (
     submodules_field,
 )
 from .places import Place
+from .reach import Reach
 from .requirements import Requirements
 from .scopes import Package, Scope, Start, Variable, unwrapped
 from .writes import (
@@ -83,8 +84,10 @@ def _writes_later(scope: Scope, use: Use) -> bool:
 class Tracer:
     """One pass over a builder and the code that it reaches. Places in `ignored` are not read."""
 
-    def __init__(self, builder: object, package: Package, ignored: Container[Hashable]) -> None:
-        self.followed_code: list[CodeType] = []
+    def __init__(
+        self, builder: object, package: Package, ignored: Container[Hashable], reach: Reach
+    ) -> None:
+        self.reach = reach
         self.writes = Writes()
         self.requirements = Requirements(self.writes, ignored)
         self._builder = builder
@@ -150,8 +153,7 @@ class Tracer:
     # Scopes and variables
 
     def _enter(self, scope: Scope) -> None:
-        if self._is_first(scope):
-            self.followed_code.append(scope.code)
+        if self._is_first(scope) and self.reach.admits(scope.code):
             for name in scope.code.co_names:
                 self._mention(name)
             for use in uses_in(scope.code):
@@ -216,8 +218,10 @@ class Tracer:
     def _pass_arguments(
         self, caller: Scope, arguments: Arguments, callee: Scope, skip: int
     ) -> None:
-        self._enter(callee)
         code = callee.code
+        if not self.reach.admits(code):
+            return
+        self._enter(callee)
         names = code.co_varnames[skip : code.co_argcount]
         passed = [*zip(names, arguments.positional, strict=False), *arguments.keywords.items()]
         for name, operand in passed:
@@ -286,7 +290,10 @@ class Tracer:
         for step in steps:
             is_element = isinstance(place.value, np.ndarray) and not step.is_attribute
             is_leaf = (
-                place.is_atom or place.depth >= _MAX_DEPTH or (place.is_tensor and not is_element)
+                place.is_atom
+                or place.depth >= _MAX_DEPTH
+                or (place.is_tensor and not is_element)
+                or type(place.value).__module__ == "typing"
             )
             # These need no identity, whose weak reference would stop `ndarray.resize`.
             if place.is_tensor and use.action not in _WRITES and is_fixed_part(place, step):
@@ -515,6 +522,8 @@ class Tracer:
 
     def _follow_function(self, place: Place, deferred: bool) -> None:
         function, code = place.value, place.value.__code__
+        if not self.reach.admits(code):
+            return
         self.requirements.identity(place.attribute("__code__"))
         scope = Scope(function, code, deferred=deferred)
         self._enter(scope)
@@ -556,6 +565,13 @@ class Tracer:
         member = vars(cls.value).get(name)
         if isinstance(member, MemberDescriptorType | GetSetDescriptorType):  # instance storage
             return
+        function = function_behind(member)
+        if function and function in self._package and not self.reach.admits(function.__code__):
+            return
         deferred = name == "__call__"  # the builder may be returning the instance
-        self._read(cls.attribute(name), deferred)
+        if isinstance(member, functools.cached_property):  # whose `__get__` would run on each hit
+            member, place = member.func, self._root(name, member, cls.key)
+        else:
+            place = cls.attribute(name)
+        self._read(place, deferred)
         self._bind_self(member, cls, deferred)
