@@ -63,7 +63,7 @@ py::class_<T, Base> BindFinal(py::module_& module, const char* name, const char*
 
 template <typename T, typename... Arguments>
 auto BindGuardClass(py::module_& module, const char* name, const char* doc,
-                    Arguments... arguments) {
+                    const Arguments&... arguments) {
   auto cls = BindFinal<T, GuardBase>(module, name, doc);
   cls.def(py::init<AnyObject<Arguments>...>(), arguments...);
   AddDirectMethod(cls, check_guard);
@@ -223,7 +223,7 @@ void BindExprNode(py::module_& m) {
 // `make` takes one handle for each of `arguments`, then the continuation.
 template <typename T, typename Make, typename... Arguments>
 void BindGuardNodeClass(py::module_& module, const char* name, const char* doc, Make make,
-                        Arguments... arguments) {
+                        const Arguments&... arguments) {
   const auto construct = [make](AnyObject<Arguments>... given, py::handle next, py::handle index) {
     Continuation continuation{HeldArguments<GuardNodeBase>("next_guard_nodes", next), {}};
     if (!index.is_none())

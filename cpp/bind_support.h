@@ -119,7 +119,7 @@ inline void AddDirectMethod(py::handle cls, PyMethodDef& method) {
 }
 
 template <typename Function>
-PyCFunction AsMethod(Function* function) {
+PyCFunction AsMethod(Function* function) noexcept {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 

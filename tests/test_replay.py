@@ -1,4 +1,4 @@
-"""Common guards are answered from memory. The slow way gives the same answers, and would hide it."""
+"""Common guards are answered from memory. The slow way would hide a break in that."""
 
 import sys
 

@@ -66,7 +66,7 @@ bool DivideFloats(uintptr_t a, uintptr_t b, uintptr_t* result) {
 }
 
 template <int kComparison, typename Function>
-constexpr Operator Comparison(std::string_view symbol) {
+constexpr Operator Comparison(std::string_view symbol) noexcept {
   return {symbol, Operator::kComparison,
           [](PyObject* a, PyObject* b) { return PyObject_RichCompare(a, b, kComparison); },
           Apply<int64_t, Function>, Apply<double, Function>};

@@ -6,6 +6,7 @@ namespace sotguard {
 namespace {
 
 // Never freed: a daemon thread may still be in a lookup at exit.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 std::vector<Workspace*>& idle_workspaces = *new std::vector<Workspace*>();
 
 // Whether the test whose fact failed is sure to miss.

@@ -15,9 +15,8 @@ class Search {
   [[gnu::always_inline]] Node* Run(bool& failed) {
     Node* node = Descend(*program_.root_);
     for (;;) {
-      if (node == nullptr && (runner_.workspace_in_use() == nullptr || !(node = Backtrack()))) {
-        return nullptr;
-      }
+      if (node == nullptr && has_workspace()) node = Backtrack();
+      if (node == nullptr) return nullptr;
       int answer = 1;
       if (node->kind == Node::kEntry) {
         if (runner_.workspace_in_use() == nullptr) return node;

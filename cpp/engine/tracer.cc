@@ -124,6 +124,7 @@ Traced Tracer::Step(const Expr& expr, std::span<const Traced> operands) {
     case ExprKind::kOperator: {
       const uint32_t before = recorder_.size();
       std::vector<Traced> numbers;
+      numbers.reserve(operands.size());
       for (size_t i = 0; i < operands.size(); ++i) {
         numbers.push_back(AsNumber(operands[i], expr.operands[i]->kind == ExprKind::kConstant));
       }

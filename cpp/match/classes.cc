@@ -127,7 +127,8 @@ class UnchangedClass final : public ObjectPredicate {
     }
     auto next = entries_.begin();
     const bool same = Walk(witness, [&](Cell entry) {
-      return next != entries_.end() && (next++)->ptr() == witness.Pin(entry).object();
+      if (next == entries_.end()) return false;
+      return (next++)->ptr() == witness.Pin(entry).object();
     });
     return HitIf(same && next == entries_.end());
   }

@@ -14,7 +14,7 @@ inline bool IsSimple(const PyArray_Descr* dtype) {
 }
 
 inline bool IsNumber(const PyArray_Descr* dtype) {
-  return dtype->type_num >= 0 && PyTypeNum_ISNUMBER(dtype->type_num) && IsSimple(dtype);
+  return IsSimple(dtype) && PyTypeNum_ISNUMBER(dtype->type_num);
 }
 
 // Only reads memory. kAskNow if it takes NumPy's `==` to tell.

@@ -57,7 +57,7 @@ class TensorMatch final : public Predicate {
 
   Verdict Prove(Witness witness, Cell value) const override {
     if (!HasType(value.object())) return Verdict::kMiss;
-    if (!traits_) return Verdict::kAskNow;
+    if (!traits_ || !strides_) return Verdict::kAskNow;
     const TensorMemory tensor = TensorMemory::Open(witness, value);
     if (!tensor) return Verdict::kAskNow;
     if (!shape_.Prove(witness, tensor)) return Verdict::kMiss;
@@ -160,7 +160,7 @@ class TensorMatch final : public Predicate {
   }
 
   bool HasStrides(const TensorMemory& tensor) const {
-    return strides_->Accepts(tensor.Sizes(Witness()), tensor.Strides(Witness()));
+    return strides_ && strides_->Accepts(tensor.Sizes(Witness()), tensor.Strides(Witness()));
   }
 
   static bool StillHasStrides(const void* self, PyObject* value) {

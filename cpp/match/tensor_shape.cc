@@ -30,7 +30,8 @@ class ShapeMatch final : public Predicate {
   }
 
   uint64_t Hash() const override {
-    return Mix(Mix(shape_.Hash(), shape_.Family()), static_cast<uint64_t>(*shape_.minimum()));
+    return Mix(Mix(shape_.Hash(), shape_.Family()),
+               static_cast<uint64_t>(shape_.minimum().value_or(0)));
   }
 
   bool Equals(const Predicate& other) const override {
@@ -47,7 +48,9 @@ class ShapeMatch final : public Predicate {
     return tensor ? std::optional(shape_.HashOf(tensor)) : std::nullopt;
   }
 
-  py::object Expected() const override { return py::make_tuple(shape_.dims(), *shape_.minimum()); }
+  py::object Expected() const override {
+    return py::make_tuple(shape_.dims(), shape_.minimum().value_or(0));
+  }
 
   void Traverse(Visitor& visit) const override { visit(shape_.dims()); }
 
