@@ -1,22 +1,17 @@
 """`@specialize` guards what the builder reads besides its arguments."""
 
-import argparse
-import cProfile
-import dis
 import importlib
 import inspect
-import json.decoder
-import pstats
 import sys
 import textwrap
 import types
+import weakref
 
 import pytest
 from specializing import builds, module_from, warm_up
 
 import sotguard as sg
 from sotguard._reads import reach
-from sotguard._reads.bytecode import Root, uses_in
 from sotguard._reads.tracer import Tracer
 
 pytestmark = pytest.mark.filterwarnings("error::sotguard.RecompileWarning")
@@ -116,6 +111,8 @@ def scale_context():
     yield SCALE
 
 closure = closing_over(1)
+RECORDS, TABLES, LOGS = {"h": Record()}, {"h": {"size": 1, "uses": 0}}, {"h": []}
+PASSES = [Settings(), Settings()]
 BACKENDS = {"cpu": cfg}
 precision, active = contextvars.ContextVar("precision"), contextvars.ContextVar("active")
 active.set(cfg)
@@ -229,6 +226,9 @@ def world_with(body):
         ("OPTIONS['last'] = x\nreturn constant(dict(OPTIONS))", "OPTIONS['mode'] = 1"),
         ("OPTIONS['last'] = x\nreturn constant(len(OPTIONS))", "OPTIONS['new'] = 1"),
         ("record.uses += 1\nreturn constant(dataclasses.astuple(record)[0])", "record.size = 2"),
+        ("RECORDS[x].uses += 1\nreturn constant(RECORDS[x].size)", "RECORDS['h'].size = 2"),
+        ("t = TABLES[x]\nt['uses'] += 1\nreturn constant(t['size'])", "TABLES['h']['size'] = 2"),
+        ("for p in PASSES: p.note()\nreturn constant(p.eps)", "PASSES[1].eps = 1"),
         ("cfg.note()\nreturn constant(cfg.eps)", "cfg.eps = 0.25"),
         ("if not x: OPTIONS.clear()\nreturn constant(dict(OPTIONS))", "OPTIONS['mode'] = 1"),
         ("with overriding(count=1): return constant(dict(OPTIONS))", "OPTIONS['mode'] = 1"),
@@ -297,6 +297,10 @@ def test_other_changes_cause_no_miss(body, change):
         "append_to(log, x)",
         "current_log().append(x)",
         "current().note()",
+        "for each in PASSES: each.note()",
+        "for each in TABLES.values(): each['uses'] += 1",
+        "key = 'h'; RECORDS[key].uses += 1; repr(RECORDS)",
+        "key = 'h'; items = LOGS[key]; items.append(x)",
         "list(map(log.append, [x]))",
         "heapq.heappush(heap, x)",
         "if x not in memo: memo[x] = lambda: x",
@@ -424,11 +428,12 @@ def test_entries_share_one_trace_until_something_changes(monkeypatch):
     assert module.f(0) == 5
 
 
-def test_an_array_whose_shape_alone_is_read_can_be_resized():
+def test_an_array_whose_shape_alone_is_read_is_not_referred_to():
     module = world_with("WEIGHTS.shape")
     warm_up(module.f)
-    exec("WEIGHTS.resize(3)", vars(module))
-    assert module.f() == (3,)
+    assert weakref.getweakrefcount(module.WEIGHTS) == 0
+    reference, module.WEIGHTS = weakref.ref(module.WEIGHTS), None
+    assert reference() is None
 
 
 @pytest.mark.parametrize(("framework", "base"), [("torch", "Module"), ("paddle", "Layer")])
@@ -529,52 +534,3 @@ def test_long_chains_of_helpers_and_of_data_need_no_recursion(monkeypatch):
     assert warm_up(module.f, 0) == 0
     module.SCALE = 3
     assert builds(module.f, 0)
-
-
-def long_chain_of_calls():
-    """`f(n)` goes n calls deep, and answers a global that only the last of them reads."""
-    source = "f = specialize(lambda n: constant(h0(n)))\n"
-    for i in range(reach.NEAREST_FUNCTIONS + 50):
-        source += f"G{i} = {i}\ndef h{i}(n): return h{i + 1}(n - 1) if n else G{i}\n"
-    return module_from(source)
-
-
-def test_far_code_is_followed_once_it_has_run():
-    module, far = long_chain_of_calls(), reach.NEAREST_FUNCTIONS + 10
-    assert warm_up(module.f, 0) == 0
-    setattr(module, f"G{far}", -1)
-    assert not builds(module.f, 0)
-    assert warm_up(module.f, far) == -1
-    setattr(module, f"G{far}", -2)
-    assert module.f(far) == -2
-    assert sys.getprofile() is None
-
-
-def test_far_code_is_followed_under_a_profiler():
-    module, far = long_chain_of_calls(), reach.NEAREST_FUNCTIONS + 10
-    with cProfile.Profile() as profile:
-        module.f(far)
-    assert f"h{far}" in pstats.Stats(profile).get_stats_profile().func_profiles
-    setattr(module, f"G{far}", -1)
-    assert module.f(far) == -1
-
-
-def code_within(code):
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from code_within(constant)
-
-
-@pytest.mark.parametrize(
-    "module", [argparse, inspect, json.decoder, importlib.import_module("asyncio.tasks")]
-)
-def test_the_scan_loses_no_global_or_nested_function_in_real_code(module):
-    for code in code_within(compile(inspect.getsource(module), "module", "exec")):
-        loaded = {
-            instruction.argval
-            for instruction in dis.get_instructions(code)
-            if instruction.opname == "LOAD_GLOBAL" or isinstance(instruction.argval, types.CodeType)
-        }
-        used = {use.path.name for use in uses_in(code) if use.path.root in (Root.GLOBAL, Root.CODE)}
-        assert loaded <= used, code

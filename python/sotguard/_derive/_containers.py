@@ -148,8 +148,10 @@ def guard_mapping(walk: Walk, site: Site, layout: Layout) -> None:
     keys = () if overridden else tuple(site.value)
     if not overridden and all(map(_is_constant, keys)):
         guard_instance(walk, site, layout, layout.type_guard, _keys_guard(walk, keys))
+        unguarded = walk.unguarded_names(layout.cls)
         for key in keys:
-            walk.descend(site.item(key))
+            if key not in unguarded:
+                walk.descend(site.item(key))
     else:
         guard_instance(walk, site, layout, layout.type_guard)
         _guard_keys_by_position(walk, site)

@@ -50,19 +50,15 @@ def guard_instance(walk: Walk, site: Site, layout: Layout, *checks: GuardBase) -
         walk.descend(site.attribute("__dict__"))
     elif fields:
         skipped = {name for base in layout.base_names for name in _BOOKKEEPING.get(base, ())}
-        skipped |= _unguarded_names(walk, layout.cls)
+        skipped |= walk.unguarded_names(layout.cls)
         for name, value in fields.items():
             if name not in skipped:
                 walk.descend(site.field(name, value))
     for slot in layout.slots:
-        if slot.__name__ not in _unguarded_names(walk, layout.cls):
+        if slot.__name__ not in walk.unguarded_names(layout.cls):
             _guard_slot(walk, site, layout, slot)
     if layout.is_mutable and id(layout.cls) not in walk.guarded_classes:
         _guard_class(walk, layout.cls)
-
-
-def _unguarded_names(walk: Walk, cls: type) -> set[str]:
-    return {field.name for field in walk.unguarded_fields if field.owner == cls.__name__}
 
 
 def _fields(value: object, layout: Layout) -> dict[str, object]:
@@ -112,7 +108,7 @@ def _guard_class(walk: Walk, cls: type) -> None:
             continue
         walk.guarded_classes.add(id(base))
         for name, value in list(vars(base).items()):
-            if _is_class_data(name, value) and name not in _unguarded_names(walk, base):
+            if _is_class_data(name, value) and name not in walk.unguarded_names(base):
                 walk.descend(_named(f"{base.__name__}.{name}", value))
         for name in _GLOBAL_HOOKS.get(qualified_name(base), ()):
             walk.descend(_named(base.__module__, sys.modules[base.__module__]).attribute(name))
@@ -121,7 +117,7 @@ def _guard_class(walk: Walk, cls: type) -> None:
 def _has_unguarded_counter(walk: Walk, cls: type) -> bool:
     """Whether a class attribute is left out that is replaced, not changed in place."""
     attributes = vars(cls)
-    names = attributes.keys() & _unguarded_names(walk, cls)
+    names = attributes.keys() & walk.unguarded_names(cls)
     return any(not _is_class_data(name, attributes[name]) for name in names)
 
 
@@ -131,7 +127,7 @@ def _guard_other_attributes(walk: Walk, cls: type, bases: list[type]) -> None:
     for base in bases:
         namespace = _named(base.__name__, base).attribute("__dict__")
         walk.guard(namespace, _core.KeysMatchGuard(namespace.value))
-        unguarded = _unguarded_names(walk, base)
+        unguarded = walk.unguarded_names(base)
         for name, value in list(namespace.value.items()):
             if name not in unguarded:
                 walk.guard(namespace.item(name), _core.IdMatchGuard(value))

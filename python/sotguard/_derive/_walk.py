@@ -60,7 +60,7 @@ def stable_site(expr: ExprNodeBase, value: object) -> Site:
 
 
 class Field(NamedTuple):
-    """An attribute of a class or of its instances. It goes by name, to keep no class alive."""
+    """An attribute or string key of a class or its instances. By name, to keep no class alive."""
 
     owner: str
     name: str
@@ -99,6 +99,9 @@ class Walk:
             layout = Layout(cls)
             known = self._classes[id(cls)] = layout, self._choose_rule(layout)
         return known
+
+    def unguarded_names(self, cls: type) -> set[str]:
+        return {field.name for field in self.unguarded_fields if field.owner == cls.__name__}
 
     def run(self, root: Site) -> None:
         """Guards everything that can be reached from `root`, parents before their children."""

@@ -8,19 +8,20 @@ from .. import _core
 from .._core import ExprNodeBase, GuardBase, GuardNodeBase
 from .._derive import Field, class_attribute
 from .._describe import flattened
+from .bytecode import Step
 
 
-def tallied_fields(
-    chain: Iterable[GuardNodeBase], arguments: dict[str, Any], tallies: Set[str]
+def changed_fields(
+    chain: Iterable[GuardNodeBase], arguments: dict[str, Any], names: Set[Step]
 ) -> set[Field] | None:
-    """The counters and logs that a build has added to since `chain` was derived.
+    """The fields with these `names` that a build has changed since `chain` was derived.
 
     None if the chain misses for any reason but those and a newly filled `cached_property`.
     """
     fields = set()
     for node in chain:
         if not node.check(arguments):
-            behind = _tallies_behind(node, arguments, tallies)
+            behind = _fields_behind(node, arguments, names)
             if not (behind or _only_gained_cached_properties(node, arguments)):
                 return None
             fields |= behind
@@ -34,24 +35,25 @@ def _value_at(expr: ExprNodeBase, arguments: dict[str, Any]) -> object:
         return None
 
 
-def _tallies_behind(
-    node: GuardNodeBase, arguments: dict[str, Any], tallies: Set[str]
-) -> set[Field]:
+def _fields_behind(node: GuardNodeBase, arguments: dict[str, Any], names: Set[Step]) -> set[Field]:
     if isinstance(node.guard, _core.ClassMatchGuard):
         replaced = _replaced_attributes(node.guard)
-        return replaced if all(each.name in tallies for each in replaced) else set()
-    found = set()
-    pending = list(node.exprs)
-    while pending:
-        expr = pending.pop()
-        pending += expr.operands[:1]
-        if isinstance(expr, _core.ExternVarExprNode):  # data in a class is named `Class.name`
-            owner, _, name = str(expr.name).rpartition(".")
-            if name in tallies:
-                found.add(Field(owner, name))
-        elif expr.operands and expr.name and expr.name in tallies:
-            found.add(Field(type(_value_at(expr.operands[0], arguments)).__name__, expr.name))
-    return found
+        return replaced if all(Step(True, each.name) in names for each in replaced) else set()
+    return {field for expr in node.exprs if (field := _last_field(expr, arguments, names))}
+
+
+def _last_field(expr: ExprNodeBase, arguments: dict[str, Any], names: Set[Step]) -> Field | None:
+    """The last step of a path that has one of these names."""
+    while expr.operands:
+        owner = expr.operands[0]
+        is_item = isinstance(expr, _core.ItemExprNode)
+        name = expr.operands[1].value if is_item else expr.name
+        if isinstance(name, str) and Step(not is_item, name) in names:
+            return Field(type(_value_at(owner, arguments)).__name__, name)
+        expr = owner
+    # Data in a class is named `Class.name`.
+    owner_name, dot, name = str(expr.name).rpartition(".")
+    return Field(owner_name, name) if dot and Step(True, name) in names else None
 
 
 def _replaced_attributes(guard: _core.ClassMatchGuard) -> set[Field]:

@@ -9,9 +9,8 @@ import numpy as np
 from .._derive import class_attribute
 from .bytecode import COMPUTED_ITEM, Step
 from .places import Place
-from .writes import MUTABLE_CONTAINERS, READING_AND_WRITING_METHODS, WRITING_METHODS
+from .writes import MUTABLE_CONTAINERS, MUTATING_METHODS
 
-MUTATING_METHODS = WRITING_METHODS | READING_AND_WRITING_METHODS
 _LOOKUP_METHODS = (
     MappingProxyType.get,
     *(

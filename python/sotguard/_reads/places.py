@@ -141,7 +141,8 @@ class Place:
 
     @property
     def is_tensor(self) -> bool:
-        return hasattr(type(self.value), "__dlpack__")
+        # NumPy's scalars have __dlpack__ in some versions, but they are values.
+        return hasattr(type(self.value), "__dlpack__") and not isinstance(self.value, np.generic)
 
     @functools.cached_property
     def is_made_on_demand(self) -> bool:

@@ -1,19 +1,30 @@
 """The guards on what a builder reads besides its arguments, in a form that entries can share."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
 from .._core import GuardNodeBase, GuardTree
-from .._derive import ChainBuilder, MutableObject
+from .._derive import ChainBuilder, Field, MutableObject
 from .reach import CodeThatRan, Reach
 from .requirements import Requirement
 from .scopes import Start
-from .tallies import tallies_in
 from .tracer import Tracer
 from .writes import Writes
+from .written_names import written_names
 
 Chain = list[GuardNodeBase]
+
+
+class OwnState(NamedTuple):
+    """What builds have been seen to change outside their arguments, which is left unguarded."""
+
+    places: frozenset[Hashable] = frozenset()
+    # Reached in ways that a trace does not follow, as by a loop or a computed key.
+    fields: frozenset[Field] = frozenset()
+
+    def plus(self, places: Iterable[Hashable], fields: Iterable[Field] = ()) -> "OwnState":
+        return OwnState(self.places.union(places), self.fields.union(fields))
 
 
 class Watched(NamedTuple):
@@ -37,17 +48,17 @@ class Watched(NamedTuple):
 class Reads:
     """The outcome of one trace. It holds guards, and none of the values that were traced."""
 
-    def __init__(self, tracer: Tracer, start: Start, ignored: frozenset[Hashable]) -> None:
+    def __init__(self, tracer: Tracer, start: Start, ignored: OwnState) -> None:
         self._start = start.key
         self.ignored = ignored
-        self.tallies = tallies_in(tracer.reach.followed.values())
+        self.written = written_names(tracer.reach.followed.values())
         self.reach = tracer.reach
         self.watched: list[Watched] = []
         self.objects: list[MutableObject] = []
-        fixed = ChainBuilder()
+        fixed = ChainBuilder(ignored.fields)
         for requirement in tracer.requirements:
             if requirement.is_structure or tracer.writes.may_change(requirement.place):
-                alone = ChainBuilder()
+                alone = ChainBuilder(ignored.fields)
                 requirement.add_to(alone)
                 self.objects += alone.mutable_objects()
                 self.watched.append(Watched.of(requirement, alone.finish(), tracer.writes))
@@ -63,20 +74,18 @@ class Reads:
         """Whether these guards hit, and cover all the code that has run."""
         return self._tree.lookup({}) is not None and self.reach.is_current()
 
-    def serves(self, start: Start, ignored: frozenset[Hashable]) -> bool:
+    def serves(self, start: Start, ignored: OwnState) -> bool:
         """Whether these guards are as good as those of a new trace."""
         return self._start == start.key and self.ignored == ignored and self.hold()
 
 
-def trace_reads(
-    builder: object, start: Start, ignored: frozenset[Hashable], ran: CodeThatRan
-) -> Reads:
+def trace_reads(builder: object, start: Start, ignored: OwnState, ran: CodeThatRan) -> Reads:
     while True:
-        with closing(Tracer(builder, start.package, ignored, Reach(ran))) as tracer:
+        with closing(Tracer(builder, start.package, ignored.places, Reach(ran))) as tracer:
             tracer.trace(start)
             # The returned callable cannot be watched, so its counters and logs count as seen.
             data = (each.place for each in tracer.requirements if each.node is None)
             unseen = {place.key for place in data if tracer.writes.accumulate_later_in(place)}
             if not unseen:
                 return Reads(tracer, start, ignored)
-        ignored |= unseen
+        ignored = ignored.plus(unseen)

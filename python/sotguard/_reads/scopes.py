@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from weakref import ref
@@ -28,11 +28,18 @@ def unwrapped(value: object) -> object:
     return value
 
 
+@dataclass(frozen=True)
+class AnyItem:
+    """What a computed key takes from a container."""
+
+    container: Place
+
+
 @dataclass(eq=False)
 class Variable:
     """Everything that a variable may hold and every use of it, whatever the order."""
 
-    values: dict[int, Place | Scope] = field(default_factory=dict)
+    values: dict[Hashable, Place | AnyItem | Scope] = field(default_factory=dict)
     uses: list[tuple[Scope, Use]] = field(default_factory=list)
 
 
@@ -62,6 +69,13 @@ class Scope:
         while scope and path.root is Root.CELL and path.name in scope.code.co_freevars:
             scope = scope.parent
         return scope
+
+
+def key_of(value: Place | AnyItem | Scope) -> Hashable:
+    """The same for two values of a variable that stand for one object."""
+    if isinstance(value, AnyItem):
+        return AnyItem, id(value.container.value)
+    return id(value.value if isinstance(value, Place) else value.code)
 
 
 def _top_level(module: object) -> str:

@@ -5,16 +5,17 @@ unguarded only if the followed code can write to it *and* a build is seen to cha
 sets an option and restores it, or writes only on some rare path, costs no safety.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from .._core import AttributeExprNode, ClassMatchGuard, GuardNodeBase, IdMatchGuard
 from .._derive import ChainBuilder, Dynamic, Field, guards_for
 from .._miss import holds
-from .field_changes import tallied_fields
+from .bytecode import Step
+from .field_changes import changed_fields
 from .reach import CodeThatRan
-from .reads import Chain, Reads, trace_reads
+from .reads import Chain, OwnState, Reads, trace_reads
 from .scopes import Package, Start
 
 
@@ -57,8 +58,9 @@ class EntryGuards:
         self._binds_to_builder = binds_to_builder
         self._static = static
         self._dynamic = dynamic
-        self._own_places: frozenset[Hashable] = frozenset()
-        self._own_fields: frozenset[Field] = frozenset()
+        self._own = OwnState()
+        # The counters and logs of arguments that builds have been seen to add to.
+        self._tallies: frozenset[Field] = frozenset()
         self._latest: Reads | None = None
         self._ran = CodeThatRan()
 
@@ -69,8 +71,8 @@ class EntryGuards:
         return guards_for(arguments, static=self._static, dynamic=self._dynamic)
 
     def before_build(self, arguments: dict[str, Any]) -> Snapshot:
-        own_fields = self._own_fields
-        chain = ChainBuilder(own_fields)
+        tallies = self._tallies
+        chain = ChainBuilder(tallies)
         chain.add_arguments(arguments, self._static, self._dynamic)
         start = Start.of(
             Package(self._builder),
@@ -79,8 +81,8 @@ class EntryGuards:
         )
         reads = self._reads_from(start)
         # These arguments can lead to code that does read such a field.
-        if read := {field for field in own_fields if field.name not in reads.tallies}:
-            self._own_fields -= read
+        if read := {each for each in tallies if Step(True, each.name) not in reads.written.tallies}:
+            self._tallies -= read
             return self.before_build(arguments)
         chain.relate_to(reads.objects)
         return Snapshot(reads, chain.finish())
@@ -88,9 +90,9 @@ class EntryGuards:
     def _reads_from(self, start: Start) -> Reads:
         """Following a large package is slow, so it is done again only when something changed."""
         reads = self._latest
-        if reads is None or not reads.serves(start, self._own_places):
-            reads = self._latest = trace_reads(self._builder, start, self._own_places, self._ran)
-            self._own_places |= reads.ignored
+        if reads is None or not reads.serves(start, self._own):
+            reads = self._latest = trace_reads(self._builder, start, self._own, self._ran)
+            self._own = self._own.plus(reads.ignored.places)
         return reads
 
     def during_build(self, before: Snapshot) -> AbstractContextManager[None]:
@@ -103,12 +105,14 @@ class EntryGuards:
             return Entry(before.chain())
         changed = [each for each in reads.watched if not holds(each.nodes, arguments)]
         initialised = {each.key for each in changed if each.is_blank}
-        self._own_places |= {each.key for each in changed} - initialised
-        fixed = [*reads.fixed, *before.of_arguments]
-        tallied = tallied_fields(fixed, arguments, reads.tallies)
-        if tallied is None:
-            return Entry([*fixed, *reads.chain])  # the change to be reported comes first
-        self._own_fields |= tallied
+        fields = changed_fields(reads.fixed, arguments, reads.written.all)
+        tallied = changed_fields(before.of_arguments, arguments, reads.written.tallies)
+        self._own = self._own.plus({each.key for each in changed} - initialised, fields or ())
+        if fields is None or tallied is None:
+            # The change to be reported comes first.
+            culprits = reads.fixed if fields is None else before.of_arguments
+            return Entry([*culprits, *before.chain()])
+        self._tallies |= tallied
         after = self.before_build(arguments)
         # A memo table that this build created will go on changing.
         if growing := {
@@ -116,7 +120,7 @@ class EntryGuards:
             for each in after.reads.watched
             if each.accumulates and not initialised.isdisjoint(each.lineage)
         }:
-            self._own_places |= growing
+            self._own = self._own.plus(growing)
             after = self.before_build(arguments)
         if arguments_hold or tallied:
             return Entry(after.chain())

@@ -42,7 +42,6 @@ from .bytecode import (
     uses_in,
 )
 from .kinds import (
-    MUTATING_METHODS,
     function_behind,
     is_bound_method,
     is_called_unseen,
@@ -56,12 +55,14 @@ from .kinds import (
 from .places import Place
 from .reach import Reach
 from .requirements import Requirements
-from .scopes import Package, Scope, Start, Variable, unwrapped
+from .scopes import AnyItem, Package, Scope, Start, Variable, key_of, unwrapped
 from .writes import (
+    MUTATING_METHODS,
     WRITING_METHODS,
     Writes,
     writes_to_first_argument,
 )
+from .written_names import method_called, written_name
 
 # Past this many steps a value is guarded whole, and not looked into.
 _MAX_DEPTH = 32
@@ -206,10 +207,10 @@ class Tracer:
                 break
         self._apply(scope, use, modules, steps[0])
 
-    def _bind(self, variable: Variable, value: Place | Scope) -> None:
+    def _bind(self, variable: Variable, value: Place | AnyItem | Scope) -> None:
         if isinstance(value, Place) and (value.absence or value.is_atom or value.is_made_on_demand):
             return
-        key = id(value.value if isinstance(value, Place) else value.code)
+        key = key_of(value)
         if key not in variable.values:
             variable.values[key] = value
             for scope, use in variable.uses:
@@ -248,10 +249,12 @@ class Tracer:
 
     # Uses
 
-    def _apply(self, scope: Scope, use: Use, start: Place | Scope, *first: Step) -> None:
+    def _apply(self, scope: Scope, use: Use, start: Place | AnyItem | Scope, *first: Step) -> None:
         if isinstance(start, Scope):
             self._apply_to_nested_code(scope, use, start)
             return
+        if isinstance(start, AnyItem):
+            start, first = start.container, (COMPUTED_ITEM,)
         steps = (*first, *use.path.steps)
         # These uses act on the holder of their last step, which need not exist.
         held = steps[-1] if steps and use.action in (*_STORES, Action.CALL) else None
@@ -319,19 +322,26 @@ class Tracer:
         return place
 
     def _stop_at(self, scope: Scope, use: Use, place: Place, step: Step) -> None:
+        deferred = _writes_later(scope, use)
+        makes_items = isinstance(place.value, defaultdict)
+        # After `table[key].count += 1` the field is left out by name, and the rest stays guarded.
+        by_name = step is COMPUTED_ITEM and written_name(use) and not (deferred or makes_items)
         if use.action in _WRITES:
-            self.writes.record(place, accumulates=True, deferred=_writes_later(scope, use))
+            if not by_name:
+                self.writes.record(place, accumulates=True, deferred=deferred)
             return
         self._read(place, scope.deferred)
         if step is not COMPUTED_ITEM:
             return
+        if use.action is Action.BIND and (variable := self._target(scope, use)):
+            self._bind(variable, AnyItem(place))
         if type(place.value) in self._package:
             self._call(place.attribute("__getitem__"), scope, Arguments())
-        may_mutate = use.action is Action.CALL and use.path.steps[-1].key in MUTATING_METHODS
-        if may_mutate or isinstance(place.value, defaultdict):
+        may_mutate = method_called(use) in MUTATING_METHODS and not by_name
+        if may_mutate or makes_items:
             # In plain data, a method with such a name can only be a container's.
             is_sure = may_mutate and is_plain_data(place.value)
-            self.writes.record(place, accumulates=is_sure, deferred=_writes_later(scope, use))
+            self.writes.record(place, accumulates=is_sure, deferred=deferred)
 
     def _is_lookup(self, scope: Scope, holder: Place, method: Step, arguments: Arguments) -> bool:
         """Treat `mapping.get("key")` and the like as `mapping["key"]`, if it is such a call."""

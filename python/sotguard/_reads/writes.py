@@ -18,6 +18,7 @@ WRITING_METHODS = frozenset(
 )
 # These also hand back something that was in the container.
 READING_AND_WRITING_METHODS = frozenset(("pop", "popitem", "popleft", "setdefault"))
+MUTATING_METHODS = WRITING_METHODS | READING_AND_WRITING_METHODS
 _FIRST_ARGUMENT_WRITERS = (
     *(setattr, delattr, random.shuffle, bisect.insort_left, bisect.insort_right),
     *(heapq.heapify, heapq.heappop, heapq.heappush, heapq.heappushpop, heapq.heapreplace),
