@@ -8,7 +8,20 @@ from typing import Any
 
 from .._frame_cache import FrameCache
 from .._miss import logger
-from . import _aliasing, _defaults, _dicts, _guard_classes, _layers, _negative_zero, _translation
+from . import (
+    _aliasing,
+    _builtin_layers,
+    _calls,
+    _defaults,
+    _dicts,
+    _gradients,
+    _guard_classes,
+    _layers,
+    _negative_zero,
+    _presence,
+    _sequences,
+    _translation,
+)
 from ._host import executor_cache, nn, translate, utils
 from ._patches import AppliedPatches, Patches
 from ._recompiles import Recompile, Recompiles
@@ -22,10 +35,15 @@ _NO_ENTRY = "no entry: an object that the last one guarded was freed, or it coul
 _PATCHING_MODULES = (
     _guard_classes,
     _layers,
+    _builtin_layers,
     _dicts,
+    _sequences,
     _defaults,
     _aliasing,
+    _calls,
+    _presence,
     _negative_zero,
+    _gradients,
     _translation,
 )
 
@@ -57,7 +75,8 @@ class Adapter:
         logger.setLevel(logger.level or logging.WARNING)
 
     def remove(self) -> None:
-        logger.setLevel(self._log_level)
+        if logger.level == logging.WARNING:
+            logger.setLevel(self._log_level)
         _PaddleCache().clear()
         self._applied.revert()
 

@@ -1,4 +1,4 @@
-"""Guards on layers: native paths through containers, and hooks on Paddle's own layers."""
+"""Native paths through `Sequential` and `LayerList`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +13,6 @@ from .._core import (
     IdMatchGuard,
     ItemExprNode,
     KeysMatchGuard,
-    LayerMatchGuard,
 )
 from ._host import nn, trackers, variables
 from ._patches import Patches
@@ -41,14 +40,14 @@ def _same_layout(variable: Variable) -> Chain:
         GuardNode(IdMatchGuard(getattr(type(container), name)), [AttributeExprNode(cls, name)])
         for name in _ACCESSORS
     ]
-    return [*accessors, _same_keys(container, path, "_sub_layers")]
+    return [*accessors, same_keys(container, path, "_sub_layers")]
 
 
-def _same_keys(layer: object, path: ExprNodeBase, table: str) -> GuardNodeBase:
+def same_keys(layer: object, path: ExprNodeBase, table: str) -> GuardNodeBase:
     return GuardNode(KeysMatchGuard(getattr(layer, table)), [AttributeExprNode(path, table)])
 
 
-def _sublayer_path(path: ExprNodeBase, name: str) -> ExprNodeBase:
+def sublayer_path(path: ExprNodeBase, name: str) -> ExprNodeBase:
     return ItemExprNode(AttributeExprNode(path, "_sub_layers"), ConstantExprNode(name))
 
 
@@ -89,32 +88,4 @@ def _same_slice(parent: Variable, part: Variable) -> Iterator[GuardNodeBase]:
     yield GuardNode(IdMatchGuard(type(parent.value)), [AttributeExprNode(path, "__class__")])
     yield from _same_layout(parent)
     for name in list(layers)[part.tracker.key]:
-        yield GuardNode(IdMatchGuard(layers[name]), [_sublayer_path(path, name)])
-
-
-@patches.around(variables.PaddleLayerVariable, "call_function")
-def _call_builtin_layer(
-    original: Callable[..., Variable], variable: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
-    require(_same_hooks_and_sublayers, variable)
-    return original(variable, *args, **kwargs)
-
-
-def _same_hooks_and_sublayers(variable: Variable) -> Iterator[GuardNodeBase]:
-    """SOT compiles one of Paddle's own layers whole, but guards only the outermost object."""
-    pending = [(variable.value, path_of(variable))]
-    seen = {id(variable.value)}
-    while pending:
-        layer, path = pending.pop()
-        yield _same_keys(layer, path, "_forward_pre_hooks")
-        yield _same_keys(layer, path, "_forward_post_hooks")
-        for name, sublayer in layer._sub_layers.items():
-            if sublayer is None:
-                continue
-            sublayer_path = _sublayer_path(path, name)
-            yield GuardNode(LayerMatchGuard(sublayer), [sublayer_path])
-            if id(sublayer) not in seen:
-                seen.add(id(sublayer))
-                pending.append((sublayer, sublayer_path))
-        if layer._sub_layers:
-            yield _same_keys(layer, path, "_sub_layers")
+        yield GuardNode(IdMatchGuard(layers[name]), [sublayer_path(path, name)])

@@ -39,11 +39,15 @@ class AppliedPatches:
     """Patches in force. Every replacement is made before the first is set."""
 
     def __init__(self, patches: Iterable[Patch]) -> None:
-        changes = [(p.owner, p.name, p.replacement_for(getattr(p.owner, p.name))) for p in patches]
+        changes: dict[tuple[object, str], object] = {}
+        for patch in patches:
+            place = (patch.owner, patch.name)
+            # A second patch in one place wraps the first.
+            changes[place] = patch.replacement_for(changes.get(place, getattr(*place)))
         self._originals = [
-            (owner, name, vars(owner).get(name, _INHERITED)) for owner, name, _ in changes
+            (owner, name, vars(owner).get(name, _INHERITED)) for owner, name in changes
         ]
-        for owner, name, replacement in changes:
+        for (owner, name), replacement in changes.items():
             setattr(owner, name, replacement)
 
     def revert(self) -> None:

@@ -1,6 +1,6 @@
 """What the adapter learns while SOT translates one frame."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -27,6 +27,8 @@ class Trace:
     stricter_nodes: Chain = field(default_factory=list)
     # Dicts whose items were copied to another, by the id of their variable.
     copied_dicts: set[str] = field(default_factory=set)
+    # Whether the builtin being simulated is one such as `max`, whose tests need guards.
+    is_choosing: bool = False
     requirements: dict[tuple[object, ...], Variable] = field(default_factory=dict)
 
 
@@ -68,6 +70,11 @@ def attribute_of(variable: Variable, name: str, value: object) -> Variable:
     return variables.ObjectVariable(value, variable.graph, trackers.GetAttrTracker(variable, name))
 
 
+def is_among(function: object, functions: Iterable[object]) -> bool:
+    """By identity, because the callee may be any object, with any `__eq__`."""
+    return any(function is candidate for candidate in functions)
+
+
 def stricter(*nodes: GuardNodeBase) -> Chain:
     current_trace().stricter_nodes.extend(nodes)
     return list(nodes)
@@ -77,19 +84,22 @@ def stricter(*nodes: GuardNodeBase) -> Chain:
 class _Requirement:
     make_nodes: Callable[..., Iterable[GuardNodeBase]]
     subjects: tuple[Variable, ...]
+    details: dict[str, Hashable]
 
 
-def require(make_nodes: Callable[..., Iterable[GuardNodeBase]], *subjects: Variable) -> None:
-    """Add the guards `make_nodes(*subjects)`, which SOT would not emit, to this translation.
+def require(
+    make_nodes: Callable[..., Iterable[GuardNodeBase]], *subjects: Variable, **details: Hashable
+) -> None:
+    """Add the guards `make_nodes(*subjects, **details)`, which SOT would not emit.
 
     The request rides among the graph's guarded variables, as one that SOT ignores. So it is
     dropped with them when SOT abandons an inlined call.
     """
     known = current_trace().requirements
-    key = (make_nodes, *(subject.id for subject in subjects))
+    key = (make_nodes, *(subject.id for subject in subjects), *details.items())
     graph = subjects[0].graph
     if key not in known:
-        requirement = _Requirement(make_nodes, subjects)
+        requirement = _Requirement(make_nodes, subjects, details)
         known[key] = variables.ObjectVariable(requirement, graph, trackers.DummyTracker([]))
     graph.add_global_guarded_variable(known[key])
 
@@ -104,8 +114,8 @@ def required_nodes(trace: Trace) -> Chain:
         ):
             # Left out: a guard that is refused, as for tensors used as keys, and one that
             # misses already because its path gives a new object on each reading.
-            with suppress(TypeError, ValueError):
-                for node in requirement.make_nodes(*requirement.subjects):
+            with suppress(Exception):
+                for node in requirement.make_nodes(*requirement.subjects, **requirement.details):
                     if node.check(trace.frame):
                         nodes.append(node)
     return nodes

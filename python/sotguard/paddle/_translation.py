@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from .._core import DummyGuardNode
+from .._core import DummyGuardNode, LayerMatchGuard
 from ._aliasing import mutated_objects_stay_apart
 from ._host import executor_cache, function_graph, utils
 from ._patches import Patch, Patches
@@ -62,9 +62,15 @@ def translate(frame: Any, **options: object) -> tuple[Translation, Chain | None]
         # A frame that runs as it is depends on nothing that SOT left unguarded.
         added = [] if code is None else _added_nodes(trace, chain)
     string_guard = _string_guard(trace, guard_fn, added)
-    return Translation(code, disable_eval_frame, string_guard), [*chain, *added] or [
-        DummyGuardNode()
-    ]
+    return Translation(code, disable_eval_frame, string_guard), _layer_first([*chain, *added])
+
+
+def _layer_first(chain: Chain) -> Chain:
+    """Layers of one class share their code's cache, which can then pick an entry by address."""
+    for position, node in enumerate(chain):
+        if isinstance(node.guard, LayerMatchGuard):
+            return [node, *chain[:position], *chain[position + 1 :]]
+    return chain or [DummyGuardNode()]
 
 
 def _added_nodes(trace: Trace, chain: Chain) -> Chain:

@@ -1,0 +1,70 @@
+"""Guards on the length of a list or tuple, which SOT checks for a loop but not for `items[-1]`."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .._core import GuardNode, LengthMatchGuard
+from ._host import variables
+from ._patches import Patches
+from ._trace import Chain, Variable, is_among, path_of, require
+
+patches = Patches()
+
+_NEED_LENGTH = (
+    *(list, tuple, reversed, sum),
+    *(operator.add, operator.iadd, operator.mul),
+    *(list.copy, list.insert, list.pop, list.reverse),
+)
+
+
+@patches.around(variables.BuiltinVariable, "call_function")
+def _call_builtin(
+    original: Callable[..., Variable], callee: Variable, /, *args: Any, **kwargs: Any
+) -> Variable:
+    answer = original(callee, *args, **kwargs)
+    function = callee.value
+    if is_among(function, _NEED_LENGTH):
+        for operand in args:
+            _require_length(operand)
+    if is_among(function, (list.insert, list.pop)) and len(args) > 1:
+        callee.graph.add_global_guarded_variable(args[1])
+    elif function is list.remove:
+        for operand in args:
+            callee.graph.add_global_guarded_variable(operand)
+    return answer
+
+
+@patches.around(variables.ListVariable, "get_iter")
+@patches.around(variables.TupleVariable, "get_iter")
+def _iterate(original: Callable[[Variable], Variable], sequence: Variable) -> Variable:
+    _require_length(sequence)
+    return original(sequence)
+
+
+@patches.around(variables.ListVariable, "getitem")
+@patches.around(variables.TupleVariable, "getitem")
+def _index(original: Callable[..., Variable], sequence: Variable, key: Variable) -> Variable:
+    item = original(sequence, key)
+    if _counts_from_the_end(key.get_py_value(), len(sequence)):
+        _require_length(sequence)
+    return item
+
+
+def _counts_from_the_end(key: Any, length: int) -> bool:
+    if not isinstance(key, slice):
+        return bool(key < 0)
+    if key.stop is None or key.stop > length:
+        return True
+    return any(part is not None and part < 0 for part in (key.start, key.stop, key.step))
+
+
+def _require_length(sequence: Variable) -> None:
+    # Not subclasses: a shape's length goes with its tensor, a named tuple's with its type.
+    is_plain = type(sequence) in (variables.ListVariable, variables.TupleVariable)
+    if is_plain and sequence.tracker.need_guard():
+        require(_same_length, sequence)
+
+
+def _same_length(sequence: Variable) -> Chain:
+    return [GuardNode(LengthMatchGuard(len(sequence.value)), [path_of(sequence)])]
