@@ -393,6 +393,15 @@ def test_a_builder_tracks_aliases_across_everything_added():
     assert tree.lookup({"x": shared, "y": shared, "z": 0}) is None
 
 
+def test_a_large_table_of_scalars_takes_one_guard():
+    table = {key: 1 for key in range(1000)}
+    others = [table | {500: True}, dict(reversed(table.items())), {False: 1} | table]
+    assert_value(table, hits=[dict(table)], misses=others)
+    chain = sg.guards_for({"x": table})
+    assert len(chain) == 1
+    assert sg.GuardTree([chain]).explain({"x": others[0]})[0].path == "x[500]"
+
+
 def test_is_plain_data():
     data = [1, None, Color.RED, {}, [], {1}, np.ones(1), np.int8(1), types.SimpleNamespace()]
     assert all(map(is_plain_data, data))

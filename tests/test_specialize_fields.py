@@ -1,5 +1,7 @@
 """`@specialize` with a builder that changes the fields of its own arguments."""
 
+import sys
+
 import pytest
 from specializing import builds, module_from, warm_up
 
@@ -85,6 +87,17 @@ def test_a_counter_is_guarded_again_when_an_argument_reads_it():
     assert warm_up(compiler.run, module.Reporter()) == 1
     compiler.count = 7
     assert compiler.run(module.Reporter()) == 7
+
+
+def test_a_hit_does_not_look_up_a_cached_property_in_python():
+    compiler, calls = compiler_with("pass", "constant(self.doubled)").Compiler(), []
+    warm_up(compiler.run, 0)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        compiler.run(0)
+    finally:
+        sys.setprofile(None)
+    assert calls == ["<lambda>"]
 
 
 def test_filling_a_cached_property_causes_no_miss():

@@ -60,6 +60,14 @@ class Evaluator(ast.NodeVisitor):
     def visit_Constant(self, node):
         return node.value * SCALE
 
+class Inheritor(Settings):
+    pass
+
+@functools.singledispatch
+def lower(node):
+    return 0
+lower.register(str, lambda node: SCALE)
+
 class Emitter:
     def emit(self, op):
         return getattr(self, "write_" + op)()
@@ -174,6 +182,11 @@ def world_with(body):
         ("getattr(cfg, 'e' + x[1:] + 'ps')", "cfg.eps = 0.25"),
         ("getattr(cfg, x, 0)", "cfg.h = 1"),
         ("getattr(tools, x)()", "SCALE = 3"),
+        ("lower(x)", "SCALE = 3"),
+        ("lower(1)", "lower.register(int, lambda node: 1)"),
+        ("Inheritor().limit()", "Inheritor.limit = lambda self: 9"),
+        ("Inheritor().limit()", "Inheritor.LIMIT = 9"),
+        ("MODE.name", "MODE = Mode.SLOW"),
         ("Emitter().emit(x)", "SCALE = 3"),
         ("Evaluator().visit(ast.Constant(1))", "SCALE = 3"),
         ("precision.get(32)", "precision.set(16)"),
@@ -513,6 +526,16 @@ def test_an_import_inside_the_builder_is_followed(statement, tmp_path, monkeypat
     finally:
         for name in "lazy_pkg", "lazy_pkg.config":
             sys.modules.pop(name, None)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_import_is_followed_once_it_is_resolved(monkeypatch):
+    module = module_from(
+        "lazy import colorsys\nf = specialize(lambda: constant(colorsys.ONE_THIRD))"
+    )
+    assert warm_up(module.f) == 1 / 3
+    monkeypatch.setattr("colorsys.ONE_THIRD", 0.3)
+    assert module.f() == 0.3
 
 
 def test_explanations_name_the_global():

@@ -16,6 +16,7 @@ from ._values import SCALARS, enter_if_it_has_fields, guard_scalar
 from ._walk import Site, Walk
 
 _MAX_KEY_NESTING = 4
+_SMALL_DICT = 256
 _BUILTINS = (OrderedDict, dict, list, tuple, deque, set, frozenset, MappingProxyType)
 
 
@@ -141,12 +142,26 @@ def _keys_guard(walk: Walk, keys: tuple[object, ...]) -> _core.GuardBase:
     return walk.shared_guards[name]
 
 
+def _is_table_of_scalars(walk: Walk, site: Site) -> bool:
+    """A small dict gets a guard for each item instead, which entries can share and switch on."""
+    table = site.value
+    return (
+        type(table) is dict
+        and len(table) > _SMALL_DICT
+        and table.keys().isdisjoint(walk.unguarded_names(dict))
+        and _are_scalars(walk, site, table.values())
+    )
+
+
 def guard_mapping(walk: Walk, site: Site, layout: Layout) -> None:
     if not _enter(walk, site, layout):
         return
     overridden = layout.overrides("__getitem__", "__len__", "__iter__", "keys")
     keys = () if overridden else tuple(site.value)
-    if not overridden and all(map(_is_constant, keys)):
+    has_constant_keys = not overridden and all(map(_is_constant, keys))
+    if has_constant_keys and _is_table_of_scalars(walk, site):
+        _guard_whole(walk, site, layout)
+    elif has_constant_keys:
         guard_instance(walk, site, layout, layout.type_guard, _keys_guard(walk, keys))
         unguarded = walk.unguarded_names(layout.cls)
         for key in keys:

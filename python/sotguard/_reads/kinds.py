@@ -1,7 +1,9 @@
 """Recognises the kinds of value that a trace treats specially."""
 
+import functools
 from collections import OrderedDict
 from collections.abc import Iterable, MutableMapping
+from enum import Enum
 from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from .._derive import class_attribute
 from .bytecode import COMPUTED_ITEM, Step
 from .places import Place
+from .scopes import Package, unwrapped
 from .writes import MUTABLE_CONTAINERS, MUTATING_METHODS
 
 _LOOKUP_METHODS = (
@@ -19,6 +22,12 @@ _LOOKUP_METHODS = (
         for name in ("get", "pop", "setdefault")
     ),
 )
+_CALLABLE_PARTS: dict[type, tuple[str, ...]] = {
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    functools.singledispatchmethod: ("dispatcher",),
+    property: ("fget",),
+}
 _TENSOR_METADATA = frozenset(("shape", "ndim", "size", "dtype", "itemsize", "nbytes"))
 
 
@@ -57,6 +66,33 @@ def function_behind(member: object) -> FunctionType | None:
     elif isinstance(member, property):
         member = member.fget
     return member if isinstance(member, FunctionType) else None
+
+
+def callable_parts(value: object, package: Package) -> tuple[str, ...]:
+    """The attributes that hold what a wrapper calls."""
+    inner = unwrapped(value) if callable(value) else value
+    if inner is value or inner not in package:
+        return _CALLABLE_PARTS.get(type(value), ())
+    is_singledispatch = isinstance(value, FunctionType) and {"dispatch", "registry"} <= {
+        *vars(value)
+    }
+    return ("registry",) if is_singledispatch else ("__wrapped__",)
+
+
+def stored_step(value: object, step: Step) -> Step:
+    """The same step, past the properties of an enum, which would run Python on each hit."""
+    if isinstance(value, Enum) and step.is_attribute and step.key in ("name", "value"):
+        is_standard = class_attribute(type(value), step.key) is vars(Enum)[step.key]
+        return Step(True, f"_{step.key}_") if is_standard else step
+    return step
+
+
+def is_instances_own(cls: type, step: Step) -> bool:
+    """Whether the class has this attribute only to give each instance its own."""
+    return step.is_attribute and (
+        step.key == "__dict__"
+        or isinstance(class_attribute(cls, step.key), functools.cached_property)
+    )
 
 
 def is_package(value: object) -> bool:

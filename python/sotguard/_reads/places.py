@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import types
 from collections import ChainMap, UserDict, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
@@ -138,6 +139,10 @@ class Place:
     @property
     def is_atom(self) -> bool:
         return type(self.value) in _ATOMS or isinstance(self.value, (np.generic, np.dtype))
+
+    @property
+    def is_lazy_import(self) -> bool:
+        return type(self.value) is getattr(types, "LazyImportType", None)
 
     @property
     def is_tensor(self) -> bool:

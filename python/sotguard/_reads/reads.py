@@ -40,7 +40,10 @@ class Watched(NamedTuple):
     @classmethod
     def of(cls, requirement: Requirement, nodes: Chain, writes: Writes) -> "Watched":
         place = requirement.place
-        is_blank = not writes.may_change(place) if requirement.is_structure else place.value is None
+        if requirement.is_structure:
+            is_blank = not writes.may_change(place)
+        else:
+            is_blank = place.value is None or place.is_lazy_import
         lineage = [holder.key for holder in place.lineage()]
         return cls(place.key, nodes, is_blank, writes.accumulate_in(place), lineage)
 

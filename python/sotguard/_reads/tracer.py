@@ -26,7 +26,7 @@ from typing import Any
 
 import numpy as np
 
-from .._derive import is_plain_data
+from .._derive import class_attribute, is_plain_data
 from .._signature import name_of
 from .bytecode import (
     COMPUTED_ITEM,
@@ -42,14 +42,17 @@ from .bytecode import (
     uses_in,
 )
 from .kinds import (
+    callable_parts,
     function_behind,
     is_bound_method,
     is_called_unseen,
     is_fixed_part,
+    is_instances_own,
     is_lookup_method,
     is_mutating_method,
     is_package,
     stands_for_instance,
+    stored_step,
     submodules_field,
 )
 from .places import Place
@@ -68,11 +71,6 @@ from .written_names import method_called, written_name
 _MAX_DEPTH = 32
 _STORES = (Action.ASSIGN, Action.UPDATE)
 _WRITES = (*_STORES, Action.MUTATE)
-_CALLABLE_PARTS: dict[type, tuple[str, ...]] = {
-    functools.partial: ("func", "args", "keywords"),
-    functools.cached_property: ("func",),
-    property: ("fget",),
-}
 _RETURNED = "<returned>"
 _CLASS = Step(True, "__class__")
 
@@ -308,9 +306,13 @@ class Tracer:
                 return None
             if stands_for_instance(place) and step == _CLASS:
                 continue
-            if stands_for_instance(place) and step == Step(True, "__dict__"):
+            if stands_for_instance(place) and is_instances_own(place.value, step):
                 return None
-            child = place.child(step)
+            child = place.child(stored_step(place.value, step))
+            if child.is_lazy_import:  # which its first use replaces
+                self.writes.record(place, step, accumulates=False)
+                self._read(child, scope.deferred)
+                return None
             if child.absence:
                 # Reading fills in a defaultdict, and any import may add a submodule to a package.
                 if isinstance(place.value, defaultdict) or is_package(place.value):
@@ -524,10 +526,7 @@ class Tracer:
         value = place.value
         if isinstance(value, FunctionType) and value in self._package:
             self._follow_function(place, deferred)
-        names = _CALLABLE_PARTS.get(type(value), ())
-        if callable(value) and unwrapped(value) is not value and unwrapped(value) in self._package:
-            names = ("__wrapped__",)
-        for name in names:
+        for name in callable_parts(value, self._package):
             self._read(place.attribute(name), deferred)
 
     def _follow_function(self, place: Place, deferred: bool) -> None:
@@ -561,10 +560,12 @@ class Tracer:
         foreign = [base for base in cls.__mro__ if base not in self._package]
         for base in own:
             for name, member in list(vars(base).items()):
-                if name in self._mentioned_names or is_called_unseen(name, member, foreign):
-                    self._later(self._read_member, self._class_root(base), name)
-                elif self._is_first("unmentioned", id(base), name):
-                    self._unmentioned_members[name].append(self._class_root(base))
+                # Looking it up on `cls` as well notices an override that is added later.
+                for owner in (base,) if self.reach.passed_over else (base, cls):
+                    if name in self._mentioned_names or is_called_unseen(name, member, foreign):
+                        self._later(self._read_member, self._class_root(owner), name)
+                    elif self._is_first("unmentioned", id(owner), name):
+                        self._unmentioned_members[name].append(self._class_root(owner))
 
     def _mention(self, name: str) -> None:
         self._mentioned_names.add(name)
@@ -572,7 +573,7 @@ class Tracer:
             self._later(self._read_member, cls, name)
 
     def _read_member(self, cls: Place, name: str) -> None:
-        member = vars(cls.value).get(name)
+        member = class_attribute(cls.value, name)
         if isinstance(member, MemberDescriptorType | GetSetDescriptorType):  # instance storage
             return
         function = function_behind(member)
