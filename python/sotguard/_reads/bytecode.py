@@ -75,6 +75,9 @@ class Action(enum.Enum):
     MUTATE = enum.auto()
 
 
+WRITES = (Action.ASSIGN, Action.UPDATE, Action.MUTATE)
+
+
 @dataclass(frozen=True)
 class Use:
     action: Action

@@ -4,7 +4,14 @@ import functools
 from collections import OrderedDict
 from collections.abc import Iterable, MutableMapping
 from enum import Enum
-from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 
 import numpy as np
 
@@ -57,6 +64,13 @@ def is_called_unseen(name: str, member: object, foreign_bases: Iterable[type]) -
         return not name.startswith("__annotate")
     stem = name.partition("_")[0]
     return any(name in vars(base) or stem in vars(base) for base in foreign_bases)
+
+
+def field_names(instance: object) -> list[str]:
+    members = (member for base in type(instance).__mro__ for member in vars(base).values())
+    slots = [member.__name__ for member in members if type(member) is MemberDescriptorType]
+    has_dict = type(instance).__dictoffset__ != 0
+    return [*(vars(instance) if has_dict else ()), *slots]
 
 
 def function_behind(member: object) -> FunctionType | None:

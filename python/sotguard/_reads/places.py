@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import types
 from collections import ChainMap, UserDict, deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from types import MappingProxyType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
@@ -30,6 +30,7 @@ from .._core import (
     LengthMatchGuard,
     TypeMatchGuard,
 )
+from .._derive import Field
 from .bytecode import Step
 
 _ATOMS = (NoneType, bool, int, float, complex, str, bytes, range)
@@ -75,6 +76,7 @@ class Place:
         self.expr = expr
         self.value = value
         self.parent = parent
+        self._label = label
         self.depth: int = parent.depth + 1 if parent else 0
         # Names this place from one build to the next.
         self.key: Hashable = (parent.key, label) if parent else label
@@ -135,6 +137,13 @@ class Place:
         while place:
             yield place
             place = place.parent
+
+    def is_within(self, fields: Container[Field]) -> bool:
+        return any(
+            Field(type(place.parent.value).__name__, place._label.key) in fields
+            for place in self.lineage()
+            if place.parent and isinstance(place._label, Step)
+        )
 
     @property
     def is_atom(self) -> bool:

@@ -60,6 +60,8 @@ class Reads:
         self.objects: list[MutableObject] = []
         fixed = ChainBuilder(ignored.fields)
         for requirement in tracer.requirements:
+            if ignored.fields and requirement.place.is_within(ignored.fields):
+                continue
             if requirement.is_structure or tracer.writes.may_change(requirement.place):
                 alone = ChainBuilder(ignored.fields)
                 requirement.add_to(alone)

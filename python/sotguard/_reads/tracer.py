@@ -22,7 +22,6 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
 
 import numpy as np
 
@@ -30,6 +29,7 @@ from .._derive import class_attribute, is_plain_data
 from .._signature import name_of
 from .bytecode import (
     COMPUTED_ITEM,
+    WRITES,
     Action,
     Arguments,
     Operand,
@@ -43,6 +43,7 @@ from .bytecode import (
 )
 from .kinds import (
     callable_parts,
+    field_names,
     function_behind,
     is_bound_method,
     is_called_unseen,
@@ -55,9 +56,11 @@ from .kinds import (
     stored_step,
     submodules_field,
 )
+from .mentions import Mentions
 from .places import Place
 from .reach import Reach
 from .requirements import Requirements
+from .roots import Roots
 from .scopes import AnyItem, Package, Scope, Start, Variable, key_of, unwrapped
 from .writes import (
     MUTATING_METHODS,
@@ -65,12 +68,11 @@ from .writes import (
     Writes,
     writes_to_first_argument,
 )
-from .written_names import method_called, written_name
+from .written_names import attributes_read, method_called, written_name
 
 # Past this many steps a value is guarded whole, and not looked into.
 _MAX_DEPTH = 32
 _STORES = (Action.ASSIGN, Action.UPDATE)
-_WRITES = (*_STORES, Action.MUTATE)
 _RETURNED = "<returned>"
 _CLASS = Step(True, "__class__")
 
@@ -94,21 +96,21 @@ class Tracer:
         self._package = package
         self._tasks: deque[Callable[[], object]] = deque()
         self._done: set[Hashable] = set()
-        self._roots: dict[int, Place] = {}
+        self._roots = Roots(builder)
         self._variables: dict[tuple[Scope, str], Variable] = defaultdict(Variable)
-        self._mentioned_names: set[str] = set()
-        self._unmentioned_members: dict[str, list[Place]] = defaultdict(list)
+        self._names = Mentions(self._tasks.append)
+        self._fields_read = Mentions(self._tasks.append)
 
     def trace(self, start: Start) -> None:
         """Follow the builder, and the functions and classes that its arguments lead to."""
         builder = self._builder
-        place = self._root(name_of(builder), builder)
+        place = self._roots.named(name_of(builder), builder)
         if start.parameters is not None and isinstance(builder, FunctionType):
             self.requirements.identity(place.attribute("__code__"))
             scope = Scope(builder, builder.__code__, returns_entry=True)
             self._enter(scope)
             for name, cls in start.parameters.items():
-                self._bind(self._variables[scope, name], self._class_root(cls))
+                self._bind(self._variables[scope, name], self._roots.of_class(cls))
         else:
             self._call(place, None, Arguments())
         for cls in start.classes:
@@ -120,11 +122,10 @@ class Tracer:
 
     def close(self) -> None:
         """Break the cycles that would keep the traced values alive until a collection."""
-        self._tasks.clear()
+        for holder in self._tasks, self._names, self._fields_read, self._roots:
+            holder.clear()
         for variable in self._variables.values():
             variable.uses.clear()
-        for root in self._roots.values():
-            root.drop_descendants()
 
     def _later(self, task: Callable[..., object], *args: object) -> None:
         self._tasks.append(functools.partial(task, *args))
@@ -134,28 +135,13 @@ class Tracer:
         self._done.add(task)
         return is_first
 
-    # Roots
-
-    def _root(self, label: str, value: object, home: Hashable = None) -> Place:
-        if id(value) not in self._roots:
-            self._roots[id(value)] = Place.root(label, value, home)
-        return self._roots[id(value)]
-
-    def _class_root(self, cls: type) -> Place:
-        return self._root(cls.__qualname__, cls, cls.__module__)
-
-    def _namespace(self, namespace: dict[str, Any]) -> Place:
-        is_builders = namespace is getattr(self._builder, "__globals__", None)
-        label = "globals()" if is_builders else f"vars({namespace.get('__name__')})"
-        return self._root(label, namespace)
-
     # Scopes and variables
 
     def _enter(self, scope: Scope) -> None:
         if self._is_first(scope) and self.reach.admits(scope.code):
-            for name in scope.code.co_names:
-                self._mention(name)
+            self._names.note(scope.code.co_names)
             for use in uses_in(scope.code):
+                self._fields_read.note(attributes_read(use))
                 self._later(self._start, scope, use)
 
     def _variable(self, scope: Scope, path: Path) -> Variable | None:
@@ -177,15 +163,15 @@ class Tracer:
         elif path.root is Root.MODULE:
             self._start_at_import(scope, use)
         elif path.root is Root.GLOBAL:
-            namespace = self._namespace(function.__globals__)
+            namespace = self._roots.of_namespace(function.__globals__)
             if not assigns_root and namespace.item(path.name).absence:
                 self._read(namespace.item(path.name), scope.deferred)
-                namespace = self._namespace(function.__builtins__)  # type: ignore[attr-defined]
+                namespace = self._roots.of_namespace(function.__builtins__)  # type: ignore[attr-defined]
             self._apply(scope, use, namespace, Step(False, path.name))
         elif not scope.is_argument:
-            cell = (function.__closure__ or ())[function.__code__.co_freevars.index(path.name)]
-            home = function.__code__.co_filename, function.__code__.co_qualname.partition(".")[0]
-            self._apply(scope, use, self._root(path.name, cell, home), Step(True, "cell_contents"))
+            self._apply(
+                scope, use, self._roots.of_cell(function, path.name), Step(True, "cell_contents")
+            )
 
     def _start_at_import(self, scope: Scope, use: Use) -> None:
         try:
@@ -196,7 +182,7 @@ class Tracer:
             return
         steps = (Step(False, name), *use.path.steps)
         # The import itself may add the module, or a submodule as an attribute of it.
-        place = modules = self._root("sys.modules", sys.modules)
+        place = modules = self._roots.named("sys.modules", sys.modules)
         for step in steps:
             if place.child(step).absence:
                 self.writes.record(place, step, accumulates=False)
@@ -297,7 +283,7 @@ class Tracer:
                 or type(place.value).__module__ == "typing"
             )
             # These need no identity, whose weak reference would stop `ndarray.resize`.
-            if place.is_tensor and use.action not in _WRITES and is_fixed_part(place, step):
+            if place.is_tensor and use.action not in WRITES and is_fixed_part(place, step):
                 self.requirements.metadata(place)
                 if not is_element:
                     return None
@@ -317,7 +303,7 @@ class Tracer:
                 # Reading fills in a defaultdict, and any import may add a submodule to a package.
                 if isinstance(place.value, defaultdict) or is_package(place.value):
                     self.writes.record(place, step, accumulates=False)
-                if not stands_for_instance(place) and use.action not in _WRITES:
+                if not stands_for_instance(place) and use.action not in WRITES:
                     self._read(child, scope.deferred)
                 return None
             place = child
@@ -328,7 +314,7 @@ class Tracer:
         makes_items = isinstance(place.value, defaultdict)
         # After `table[key].count += 1` the field is left out by name, and the rest stays guarded.
         by_name = step is COMPUTED_ITEM and written_name(use) and not (deferred or makes_items)
-        if use.action in _WRITES:
+        if use.action in WRITES:
             if not by_name:
                 self.writes.record(place, accumulates=True, deferred=deferred)
             return
@@ -418,7 +404,7 @@ class Tracer:
         elif function is type and not rest:
             self._use_operand(caller, subject, Action.BIND, arguments.result, _CLASS)
         elif function is os.getenv:
-            environment, key = self._root("os.environ", os.environ), item_step(subject)
+            environment, key = self._roots.named("os.environ", os.environ), item_step(subject)
             place = environment if key is COMPUTED_ITEM else environment.child(key)
             self._read(place, caller.deferred)
 
@@ -441,6 +427,7 @@ class Tracer:
             self._read_identity(place)
             self._follow_callable(place, deferred)
             self._follow_module(place, deferred)
+            self._follow_instance(place, deferred)
         self._follow_class(value if isinstance(value, type) else type(value))
 
     def _read_identity(self, place: Place) -> None:
@@ -466,15 +453,17 @@ class Tracer:
         """A computed name may be that of any field, or of any function of a module or a class."""
         value = place.value
         self._read(place, deferred)
+        if not self._is_first("any attribute", id(value), deferred):
+            return
         if isinstance(value, ModuleType):
             for name, member in list(vars(value).items()):
                 if isinstance(member, FunctionType | type) and member in self._package:
                     self._read(place.attribute(name), deferred)
             return
         for base in (value if isinstance(value, type) else type(value)).__mro__:
-            if base in self._package:
+            if base in self._package and self._is_first("any member", id(base)):
                 for name in [name for name in vars(base) if not name.startswith("__")]:
-                    self._later(self._read_member, self._class_root(base), name)
+                    self._later(self._read_member, self._roots.of_class(base), name)
         is_instance = type(value) in self._package and not isinstance(value, type)
         if is_instance and hasattr(value, "__dict__") and not is_plain_data(value):
             self.requirements.fields(place)
@@ -562,15 +551,25 @@ class Tracer:
             for name, member in list(vars(base).items()):
                 # Looking it up on `cls` as well notices an override that is added later.
                 for owner in (base,) if self.reach.passed_over else (base, cls):
-                    if name in self._mentioned_names or is_called_unseen(name, member, foreign):
-                        self._later(self._read_member, self._class_root(owner), name)
-                    elif self._is_first("unmentioned", id(owner), name):
-                        self._unmentioned_members[name].append(self._class_root(owner))
+                    read = functools.partial(self._read_member, self._roots.of_class(owner), name)
+                    if is_called_unseen(name, member, foreign):
+                        self._later(read)
+                    elif self._is_first("member", id(owner), name):
+                        self._names.upon(name, read)
 
-    def _mention(self, name: str) -> None:
-        self._mentioned_names.add(name)
-        for cls in self._unmentioned_members.pop(name, ()):
-            self._later(self._read_member, cls, name)
+    def _follow_instance(self, place: Place, deferred: bool) -> None:
+        """Likewise for fields: an object can travel in ways that are not followed, as `*args`."""
+        value = place.value
+        if type(value) not in self._package or isinstance(value, type) or place.depth >= _MAX_DEPTH:
+            return
+        if self._is_first("instance", id(value), deferred):
+            for name in field_names(value):
+                self._fields_read.upon(
+                    name, functools.partial(self._read_field, place, name, deferred)
+                )
+
+    def _read_field(self, place: Place, name: str, deferred: bool) -> None:
+        self._read(place.attribute(name), deferred)
 
     def _read_member(self, cls: Place, name: str) -> None:
         member = class_attribute(cls.value, name)
@@ -581,7 +580,7 @@ class Tracer:
             return
         deferred = name == "__call__"  # the builder may be returning the instance
         if isinstance(member, functools.cached_property):  # whose `__get__` would run on each hit
-            member, place = member.func, self._root(name, member, cls.key)
+            member, place = member.func, self._roots.named(name, member, cls.key)
         else:
             place = cls.attribute(name)
         self._read(place, deferred)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import NamedTuple
 
-from .bytecode import Action, Root, Step, Use, uses_in
+from .bytecode import WRITES, Action, Root, Step, Use, uses_in
 from .writes import MUTATING_METHODS
 
 _ADDING_METHODS = frozenset(("add", "append", "appendleft", "extend", "update"))
@@ -22,29 +22,38 @@ def written_name(use: Use) -> Step | None:
     steps = use.path.steps
     if method_called(use) in MUTATING_METHODS:
         steps = steps[:-1]
-    elif use.action not in (Action.ASSIGN, Action.UPDATE, Action.MUTATE):
+    elif use.action not in WRITES:
         return None
     return steps[-1] if steps and isinstance(steps[-1].key, str) else None
 
 
 def written_names(codes: Iterable[CodeType]) -> WrittenNames:
     written: set[Step] = set()
-    added_to: set[Step] = set()
-    read: set[Step] = set()
+    added_to: set[str] = set()
+    read: set[str] = set()
     for code in _with_nested_code(codes):  # which may be the entry, and read a tally
         for use in uses_in(code):
             if code.co_name not in _CONSTRUCTORS and (name := written_name(use)):
                 written.add(name)
-            attributes = [step for step in use.path.steps if step.is_attribute]
-            if method_called(use) in _ADDING_METHODS:
-                attributes.pop()
+            attributes = _attributes(use)
+            if method_called(use) in _ADDING_METHODS or use.action in (
+                Action.UPDATE,
+                Action.MUTATE,
+            ):
                 added_to.update(attributes[-1:])
-            elif use.action in (Action.UPDATE, Action.MUTATE):
-                added_to.update(attributes[-1:])
-            elif use.action is not Action.ASSIGN:
-                read.update(attributes[-1:])
-            read.update(attributes[:-1])
-    return WrittenNames(frozenset(written), frozenset(added_to - read))
+            read.update(attributes_read(use))
+    return WrittenNames(frozenset(written), frozenset(Step(True, name) for name in added_to - read))
+
+
+def attributes_read(use: Use) -> list[str]:
+    """The attributes on the path of a use, but for one that it only assigns or adds to."""
+    only_writes = use.action in WRITES or method_called(use) in _ADDING_METHODS
+    return _attributes(use)[: -1 if only_writes else None]
+
+
+def _attributes(use: Use) -> list[str]:
+    steps = use.path.steps[: -1 if method_called(use) in _ADDING_METHODS else None]
+    return [step.key for step in steps if step.is_attribute]
 
 
 def method_called(use: Use) -> str | None:
