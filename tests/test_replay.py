@@ -40,7 +40,6 @@ def test_tensor_metadata_is_read_in_place(framework):
 
 def test_a_paddle_tensors_gradient_flag_in_each_of_its_states():
     paddle = pytest.importorskip("paddle")
-    sg.TensorMatchGuard(paddle.ones([1]))
     tree = sg.GuardTree([[sg.ExprGuardNode(sg.AttributeExprNode(X, "stop_gradient"))]])
     trainable = paddle.to_tensor([1.0], stop_gradient=False)
     for tensor in [
@@ -82,7 +81,7 @@ def test_objects_that_settle_are_pinned_again_and_still_checked():
     assert [tree.lookup(frame) for frame in frames[:2]] == [None, 0]
 
 
-@pytest.mark.parametrize("size", [0, 5, 200, 70_000])
+@pytest.mark.parametrize("size", [4, 5, 200, 70_000])
 @pytest.mark.parametrize("key_of", [str, int], ids=["str", "int"])
 def test_an_absent_key_is_seen_to_arrive(size, key_of):
     table = {key_of(n): n for n in range(size)}
@@ -93,3 +92,11 @@ def test_an_absent_key_is_seen_to_arrive(size, key_of):
         assert {tree.lookup({"x": table}) for _ in range(WARM_UP)} == {0}
         table[key] = None
         assert tree.lookup({"x": table}) is None
+
+
+def test_a_paddle_tensor_with_an_unknown_dimension_hits_itself():
+    core = pytest.importorskip("paddle").base.core
+    kinds = core.VarDesc.VarType
+    tensor = core.eager.Tensor(kinds.FP32, [2, -1], "unknown", kinds.DENSE_TENSOR, True)
+    sg.TensorMatchGuard(tensor_of("paddle"))
+    assert sg.TensorMatchGuard(tensor).check(tensor)

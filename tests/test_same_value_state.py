@@ -2,6 +2,7 @@
 
 import array
 import copy
+import time
 import types
 from collections import ChainMap, UserDict, UserList, UserString
 from dataclasses import InitVar, dataclass
@@ -83,6 +84,7 @@ def test_a_dataclass_has_more_than_its_fields_but_not_its_caches():
     [
         (array.array("i", [1]), array.array("d", [1.0])),
         (array.array("d", [0.0]), array.array("d", [-0.0])),
+        (time.struct_time((0,) * 9 + ("A", 0)), time.struct_time((0,) * 9 + ("B", 0))),
         (UserList([1]), UserList([True])),
         (UserDict(a=1, b=2), UserDict(b=2, a=1)),
         (ChainMap({"a": 1}), ChainMap({"a": 1.0})),

@@ -117,6 +117,16 @@ class TestShape:
         values = [library.ones(*shape) for shape in [(1, 3), (29, 3), (40, 3), (2, 9), (5,), ()]]
         assert_finds_first_hit(list(map(sg.ShapeMatchGuard, shapes)), [*values, Duck(), None])
 
+    @pytest.mark.parametrize("rank", [2, 3, 4])
+    def test_entries_with_other_dynamic_axes_are_each_tried(self, rank):
+        wanted, other = np.ones([2] * rank), np.ones([2] * rank, "int8")
+        for first, second in itertools.product(itertools.product([2, None], repeat=rank), repeat=2):
+            axes = [[i for i, dim in enumerate(dims) if dim is None] for dims in (first, second)]
+            shapes = [sg.ShapeMatchGuard([*first, 7]), sg.ShapeMatchGuard(second)]
+            tensors = [sg.TensorMatchGuard(other, axes[0]), sg.TensorMatchGuard(wanted, axes[1])]
+            assert_finds_first_hit(shapes, [wanted])
+            assert_finds_first_hit(tensors, [wanted])
+
 
 DTYPES = [
     *["?", "i1", "i4", "u4", ">i4", "i8", "f4", "f8", ">f8", "c8", "O", "S4", "U1", "U2", "V4"],

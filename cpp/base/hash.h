@@ -7,7 +7,8 @@ namespace sotguard {
 
 inline uint64_t Mix(uint64_t hash, uint64_t word) {
   const uint64_t product = (hash ^ word) * 0x9E3779B97F4A7C15ULL;
-  return (product ^ (product >> 32)) + 1;
+  // The constant keeps zero from mixing to a small number, which the next word could cancel.
+  return (product ^ (product >> 32)) + 0x6A09E667F3BCC909ULL;
 }
 
 inline uint64_t Mix(uint64_t hash, const void* address) {

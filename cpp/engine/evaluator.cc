@@ -2,16 +2,27 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "cpython/scalars.h"
 #include "engine/frames.h"
+#include "match/tensor.h"
+#include "match/tensor_memory.h"
 
 namespace sotguard {
 namespace {
 
 // An evaluator is reused, so it lets go of the room that one huge lookup needed.
 constexpr size_t kMostRoomKept = 1 << 16;
+
+py::object GetAttribute(PyObject* object, PyObject* name) {
+  return Steal(ReturnToPython([&] {
+    // So that a trace can read `shape` and the gradient flag in place.
+    if (IsTensor(object)) TensorMemory::Learn(object);
+    return Steal(PyObject_GetAttr(object, name));
+  }));
+}
 
 py::object GetField(PyObject* object, PyObject* name) {
   const py::object fields = Steal(InstanceDict(object));
@@ -44,7 +55,7 @@ py::object StepThroughPython(const Expr& expr, const Frame& frame, std::span<con
     case ExprKind::kFrame:
       return GetFrameObject(frame);
     case ExprKind::kAttribute:
-      return Steal(PyObject_GetAttr(operands[0].object(), payload));
+      return GetAttribute(operands[0].object(), payload);
     case ExprKind::kField:
       return GetField(operands[0].object(), payload);
     case ExprKind::kItem:

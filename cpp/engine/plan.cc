@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "match/value.h"
-
 namespace sotguard {
 namespace {
 
@@ -113,7 +111,7 @@ class BlockRecorder {
   std::optional<Verdict> ProveUnboxed(const Predicate& predicate, const Traced& operand) {
     const std::optional<SwitchKey> key = predicate.Key();
     const bool accepts_one_value =
-        operand.kind == Traced::kBoolean || (key && key->family == kContentsFamily);
+        operand.kind == Traced::kBoolean || (key && key->family.kind == Family::kContents);
     if (operand.kind == Traced::kShape && !accepts_one_value) return std::nullopt;
     const py::object value = operand.kind == Traced::kShape ? tracer_.PinShape(operand)
                                                             : Box(operand.kind, operand.cell.word);

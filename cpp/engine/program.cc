@@ -11,8 +11,9 @@ std::optional<SwitchKey> KeyOf(const Test& test) {
   return test.operands.size() == 1 ? test.predicate->Key() : std::nullopt;
 }
 
-uint64_t SwitchHash(const Node& parent, const Test& first, uint64_t family) {
-  return Mix(Mix(family, &parent), first.operands[0].get());
+uint64_t SwitchHash(const Node& parent, const Test& first, Family family) {
+  return Mix(Mix(Mix(family.dynamic_axes, uint64_t{family.kind}), &parent),
+             first.operands[0].get());
 }
 
 void RefreshNext(Node& node) {
@@ -66,7 +67,7 @@ void Program::Remove(Node& entry) {
   }
 }
 
-Node* Program::FindSwitch(const Node& parent, const Test& first, uint64_t family) const {
+Node* Program::FindSwitch(const Node& parent, const Test& first, Family family) const {
   return edges_.Find(SwitchHash(parent, first, family), [&](const Node& node) {
     return node.parent == &parent && node.kind == Node::kSwitch && node.family == family &&
            node.tests[0]->operands[0] == first.operands[0];

@@ -40,7 +40,7 @@ struct Node : Counted {
   Node* parent = nullptr;
   uint64_t hash = 0;
   Node* next_in_table = nullptr;
-  uint64_t family = 0;
+  Family family;
   std::vector<Rc<Test>> tests;
   std::map<uint64_t, Rc<Node>> children;
 };
@@ -80,7 +80,7 @@ class Program {
   friend class Search;
 
   Node* FindRun(const Node& parent, const Test& first) const;
-  Node* FindSwitch(const Node& parent, const Test& first, uint64_t family) const;
+  Node* FindSwitch(const Node& parent, const Test& first, Family family) const;
   void AttachRun(Node& parent, const Rc<Node>& run);
   void Attach(Node& parent, const Rc<Node>& child, uint64_t hash);
   Rc<Node> Detach(Node& child);

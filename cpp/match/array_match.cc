@@ -77,7 +77,7 @@ class ArrayMatch final : public Predicate {
   std::optional<SwitchKey> Key() const override {
     const std::optional<ArrayView> view = PlainElements();
     if (!view || !IsNumber(view->dtype)) return std::nullopt;
-    return SwitchKey{Mix(0, &typeid(ArrayMatch)), SampleHash(*view)};
+    return SwitchKey{{Family::kArrayElements}, SampleHash(*view)};
   }
 
   std::optional<uint64_t> HashValue(PyObject* value) const override {

@@ -19,9 +19,7 @@ class ExactType final : public ObjectPredicate {
   Verdict Prove(Witness witness, Cell value) const override {
     return HitIf(Cell(witness.ExpectType(value)).object() == object_.ptr());
   }
-  std::optional<SwitchKey> Key() const override {
-    return SwitchKey{Mix(0, &typeid(ExactType)), Hash()};
-  }
+  std::optional<SwitchKey> Key() const override { return SwitchKey{{Family::kType}, Hash()}; }
   std::optional<uint64_t> HashValue(PyObject* value) const override {
     return Mix(0, Py_TYPE(value));
   }

@@ -59,7 +59,7 @@ class Identity : public Predicate {
     return target_ == static_cast<const Identity&>(other).target_;
   }
   std::optional<SwitchKey> Key() const override {
-    return SwitchKey{kAddressFamily, target_.Hash()};
+    return SwitchKey{{Family::kAddress}, target_.Hash()};
   }
   std::optional<uint64_t> HashValue(PyObject* value) const override { return Mix(0, value); }
   py::object Expected() const override { return target_.Get(); }

@@ -25,10 +25,31 @@ enum class Verdict : uint8_t {
 
 inline Verdict HitIf(bool hit) { return hit ? Verdict::kHit : Verdict::kMiss; }
 
+// Predicates of one family hash values in the same way.
+struct Family {
+  enum Kind : uint8_t {
+    kContents,
+    kAddress,
+    kType,
+    kLength,
+    kKeys,
+    kShape,
+    kNumPyDtype,
+    kFrameworkDtype,
+    kTensor,
+    kArrayElements,
+  };
+
+  bool operator==(const Family&) const = default;
+
+  Kind kind = kContents;
+  // One bit for each axis that the hash leaves out.
+  uint64_t dynamic_axes = 0;
+};
+
 // Lets the engine choose among many predicates on one value with a hash table.
 struct SwitchKey {
-  // Predicates of one family hash values in the same way.
-  uint64_t family;
+  Family family;
   // What HashValue gives for every value that this predicate accepts.
   uint64_t hash;
 };

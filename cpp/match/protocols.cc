@@ -31,9 +31,7 @@ class Length final : public Predicate {
   bool Equals(const Predicate& other) const override {
     return length_ == static_cast<const Length&>(other).length_;
   }
-  std::optional<SwitchKey> Key() const override {
-    return SwitchKey{Mix(0, &typeid(Length)), Hash()};
-  }
+  std::optional<SwitchKey> Key() const override { return SwitchKey{{Family::kLength}, Hash()}; }
   std::optional<uint64_t> HashValue(PyObject* value) const override {
     const auto offset = FindLengthOffset(Witness(), value);
     if (!offset) return std::nullopt;

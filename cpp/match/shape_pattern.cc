@@ -35,7 +35,7 @@ ShapePattern::ShapePattern(py::tuple dims, std::optional<int64_t> minimum)
     int overflow = 1;
     const int64_t size =
         PyLong_CheckExact(dim.ptr()) ? PyLong_AsLongLongAndOverflow(dim.ptr(), &overflow) : 0;
-    const bool is_size = overflow == 0 && size >= 0;
+    const bool is_size = overflow == 0 && size > kSymbolic;
     sizes_.push_back(dim.is_none() ? kDynamic : is_size ? size : kSymbolic);
   }
 }
@@ -53,12 +53,12 @@ bool ShapePattern::Accepts(const py::tuple& shape) const {
   return true;
 }
 
-uint64_t ShapePattern::Family() const {
-  uint64_t family = 0;
-  for (size_t axis = 0; axis < rank(); ++axis) {
-    if (IsDynamic(axis)) family = Mix(family, uint64_t{axis});
+uint64_t ShapePattern::DynamicAxes() const {
+  uint64_t bits = 0;
+  for (size_t axis = 0; axis < std::min<size_t>(rank(), 64); ++axis) {
+    bits |= uint64_t{IsDynamic(axis)} << axis;
   }
-  return family;
+  return bits;
 }
 
 bool ShapePattern::Equals(const ShapePattern& other) const {

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/ref.h"
+#include "match/predicate.h"
 #include "match/tensor_memory.h"
 
 namespace sotguard {
@@ -39,8 +40,12 @@ class ShapePattern {
   // For a shape as a getter gives it, whose dimensions may be symbolic. Throws.
   bool Accepts(const py::tuple& shape) const;
 
+  // One bit for each of the first 64 axes.
+  uint64_t DynamicAxes() const;
   // Patterns with the same dynamic axes hash tensors in the same way.
-  uint64_t Family() const;
+  std::optional<SwitchKey> Key(Family::Kind kind, uint64_t hash) const {
+    return rank() <= 64 ? std::optional(SwitchKey{{kind, DynamicAxes()}, hash}) : std::nullopt;
+  }
   uint64_t Hash() const { return HashSizes(static_cast<int64_t>(rank()), {sizes_.data()}); }
   uint64_t HashOf(const TensorMemory& tensor) const {
     return HashSizes(tensor.ExpectRank(Witness()), tensor.Sizes(Witness()));

@@ -59,7 +59,9 @@ py::list SlotNames(py::handle value) {
   for (const py::handle base : py::tuple(Own(Py_TYPE(value.ptr())->tp_mro))) {
     const auto* type = reinterpret_cast<PyTypeObject*>(base.ptr());
     for (auto* member = type->tp_members; member != nullptr && member->name != nullptr; ++member) {
-      if (member->type == T_OBJECT_EX) names.append(member->name);
+      // A struct sequence such as time.struct_time has fields that are not among its items.
+      const bool is_field = member->type == T_OBJECT && PyTuple_Check(value.ptr());
+      if (member->type == T_OBJECT_EX || is_field) names.append(member->name);
     }
   }
   return names;

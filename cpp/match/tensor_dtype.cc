@@ -43,7 +43,7 @@ class NumPyDtypeMatch final : public Predicate {
 
   std::optional<SwitchKey> Key() const override {
     if (!IsSimple(dtype_.descr())) return std::nullopt;
-    return SwitchKey{Mix(0, &typeid(NumPyDtypeMatch)), Hash()};
+    return SwitchKey{{Family::kNumPyDtype}, Hash()};
   }
 
   std::optional<uint64_t> HashValue(PyObject* value) const override {
@@ -91,7 +91,7 @@ class FrameworkDtypeMatch final : public Predicate {
   }
 
   std::optional<SwitchKey> Key() const override {
-    return SwitchKey{Mix(0, &typeid(FrameworkDtypeMatch)), Hash()};
+    return SwitchKey{{Family::kFrameworkDtype}, Hash()};
   }
 
   std::optional<uint64_t> HashValue(PyObject* value) const override {

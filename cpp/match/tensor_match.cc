@@ -88,7 +88,7 @@ class TensorMatch final : public Predicate {
   }
 
   uint64_t Hash() const override {
-    uint64_t hash = Mix(Mix(shape_.Hash(), shape_.Family()), type_.ptr());
+    uint64_t hash = Mix(Mix(shape_.Hash(), shape_.DynamicAxes()), type_.ptr());
     hash = Mix(hash, strides_ ? strides_->Hash() : 0);
     // Whatever Equals compares by address is hashed by it, or unequal ones would crowd a bucket.
     const void* dtype = numpy_dtype_ ? AsObject(numpy_dtype_->descr()) : dtype_.ptr();
@@ -114,8 +114,7 @@ class TensorMatch final : public Predicate {
   std::optional<SwitchKey> Key() const override {
     const std::optional<uint64_t> dtype = DtypeHash();
     if (!traits_ || !dtype) return std::nullopt;
-    return SwitchKey{Mix(shape_.Family(), &typeid(TensorMatch)),
-                     Mix(Mix(shape_.Hash(), type_.ptr()), *dtype)};
+    return shape_.Key(Family::kTensor, Mix(Mix(shape_.Hash(), type_.ptr()), *dtype));
   }
 
   std::optional<uint64_t> HashValue(PyObject* value) const override {

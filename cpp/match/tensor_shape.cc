@@ -30,7 +30,7 @@ class ShapeMatch final : public Predicate {
   }
 
   uint64_t Hash() const override {
-    return Mix(Mix(shape_.Hash(), shape_.Family()),
+    return Mix(Mix(shape_.Hash(), shape_.DynamicAxes()),
                static_cast<uint64_t>(shape_.minimum().value_or(0)));
   }
 
@@ -40,7 +40,7 @@ class ShapeMatch final : public Predicate {
   }
 
   std::optional<SwitchKey> Key() const override {
-    return SwitchKey{Mix(shape_.Family(), &typeid(ShapeMatch)), shape_.Hash()};
+    return shape_.Key(Family::kShape, shape_.Hash());
   }
 
   std::optional<uint64_t> HashValue(PyObject* value) const override {

@@ -46,8 +46,9 @@ class SameValue final : public SnapshotPredicate {
 
   std::optional<SwitchKey> Key() const override {
     if (root_.array) return root_.array->Key();
-    if (contents_.complete) return SwitchKey{kContentsFamily, contents_.hash};
-    if (root_.kind == Part::kIdentity) return SwitchKey{kAddressFamily, Mix(0, root_.object.ptr())};
+    if (contents_.complete) return SwitchKey{{Family::kContents}, contents_.hash};
+    if (root_.kind == Part::kIdentity)
+      return SwitchKey{{Family::kAddress}, Mix(0, root_.object.ptr())};
     return std::nullopt;
   }
   std::optional<uint64_t> HashValue(PyObject* value) const override {
@@ -116,7 +117,7 @@ class SameKeys final : public SameIteration {
     if (!root_.frozen) return std::nullopt;
     uint64_t hash = 0;
     for (const py::handle key : root_.object) hash = Mix(hash, HashShallowly(key.ptr()).hash);
-    return SwitchKey{Mix(0, &typeid(SameKeys)), hash};
+    return SwitchKey{{Family::kKeys}, hash};
   }
   std::optional<uint64_t> HashValue(PyObject* mapping) const override {
     if (!PyDict_CheckExact(mapping)) return std::nullopt;

@@ -15,9 +15,4 @@ std::unique_ptr<Predicate> MatchKeys(py::handle keys);
 std::unique_ptr<Predicate> MatchFields(py::handle names);
 std::unique_ptr<Predicate> MatchCloseFloat(py::handle value, py::handle epsilon);
 
-// The SwitchKey family of values that are hashed by their contents.
-inline constexpr uint64_t kContentsFamily = 1;
-// And of those that are told apart by their address.
-inline constexpr uint64_t kAddressFamily = 2;
-
 }  // namespace sotguard
