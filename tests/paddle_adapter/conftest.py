@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import sotguard.paddle
@@ -11,7 +13,10 @@ def translator(monkeypatch):
 
     monkeypatch.setenv("MIN_GRAPH_SIZE", "0")
     OpcodeExecutorCache().clear()
+    # SOT collects garbage after each translation, which takes longer than most translations.
+    gc.freeze()
     yield OpcodeExecutorCache()
+    gc.unfreeze()
     sotguard.paddle.uninstall()
 
 

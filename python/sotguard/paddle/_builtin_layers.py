@@ -7,7 +7,8 @@ import dis
 import inspect
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from types import CodeType
+from numbers import Number
+from types import BuiltinFunctionType, CodeType, FunctionType, NoneType
 from typing import Any
 
 from .._core import (
@@ -21,6 +22,7 @@ from .._core import (
     LayerMatchGuard,
     ValueMatchGuard,
 )
+from ._guard_classes import value_or_identity_guard
 from ._host import infer_meta, nn, paddle, variables
 from ._layers import same_keys, sublayer_path
 from ._patches import Patches
@@ -28,7 +30,7 @@ from ._trace import Variable, path_of, require
 
 patches = Patches()
 
-_SCALARS = (type(None), bool, int, float, str)
+_PLAIN = (NoneType, Number, str, FunctionType, BuiltinFunctionType)
 # `training` is part of a layer's own guard, and `name` only labels operations.
 _NOT_SETTINGS = frozenset({"training", "name"})
 
@@ -58,7 +60,7 @@ def _same_inside(variable: Variable) -> Iterator[GuardNodeBase]:
         yield same_keys(layer, path, "_forward_pre_hooks")
         yield same_keys(layer, path, "_forward_post_hooks")
         for name, value in _settings(layer).items():
-            yield GuardNode(ValueMatchGuard(value), [AttributeExprNode(path, name)])
+            yield GuardNode(value_or_identity_guard(value), [AttributeExprNode(path, name)])
         yield from _same_tensors(layer, path)
         if layer._sub_layers:
             yield same_keys(layer, path, "_sub_layers")
@@ -94,8 +96,8 @@ def _settings(layer: object) -> dict[str, object]:
         for name, value in vars(layer).items()
         if name in names
         and (
-            isinstance(value, _SCALARS)
-            or (isinstance(value, sequences) and all(isinstance(item, _SCALARS) for item in value))
+            isinstance(value, _PLAIN)
+            or (isinstance(value, sequences) and all(isinstance(item, _PLAIN) for item in value))
         )
     }
 
