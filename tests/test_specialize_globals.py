@@ -120,7 +120,7 @@ def scale_context():
 
 closure = closing_over(1)
 RECORDS, TABLES, LOGS = {"h": Record()}, {"h": {"size": 1, "uses": 0}}, {"h": []}
-PASSES = [Settings(), Settings()]
+PASSES, NESTED = [Settings(), Settings()], ([], [])
 BACKENDS = {"cpu": cfg}
 precision, active = contextvars.ContextVar("precision"), contextvars.ContextVar("active")
 active.set(cfg)
@@ -313,6 +313,9 @@ def test_other_changes_cause_no_miss(body, change):
         "append_to(log, x)",
         "current_log().append(x)",
         "current().note()",
+        "for items in NESTED: items.append(x)",
+        "[items.append(x) for items in NESTED]",
+        "first, second = NESTED; second.append(x)",
         "types.SimpleNamespace(held=cfg).held.note()",
         "for each in PASSES: each.note()",
         "for each in TABLES.values(): each['uses'] += 1",

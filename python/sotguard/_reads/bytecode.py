@@ -203,6 +203,13 @@ class _Scan:
                 push(self._pop_item())
             case "BINARY_OP":
                 self._operate(in_place=instruction.argrepr.endswith("="))
+            case "GET_ITER" | "UNPACK_SEQUENCE":  # an iterator stands for any of its items
+                container = pop()
+                self._read(container)
+                count = 1 + dis.stack_effect(instruction.opcode, instruction.arg)
+                self._stack += [self._extend(container, COMPUTED_ITEM)] * count
+            case "FOR_ITER":
+                self._stack += [pop()] * 2
             case "IMPORT_NAME":
                 self._import(value)
             case "IMPORT_FROM":
