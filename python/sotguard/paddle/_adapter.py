@@ -1,13 +1,11 @@
 """The cache that takes the place of SOT's, with Paddle's limits on translating."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 from .._frame_cache import FrameCache
-from .._miss import logger
 from . import (
     _aliasing,
     _builtin_layers,
@@ -70,13 +68,8 @@ class Adapter:
         declared = [patch for module in _PATCHING_MODULES for patch in module.patches]
         self._applied = AppliedPatches([*declared, *self._cache_patches()])
         _PaddleCache().clear()
-        # Importing Paddle sets the root logger to INFO, which would print every recompile.
-        self._log_level = logger.level
-        logger.setLevel(logger.level or logging.WARNING)
 
     def remove(self) -> None:
-        if logger.level == logging.WARNING:
-            logger.setLevel(self._log_level)
         _PaddleCache().clear()
         self._applied.revert()
 

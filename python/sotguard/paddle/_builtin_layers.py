@@ -88,6 +88,9 @@ def _same_tensors(layer: Any, path: ExprNodeBase) -> Iterator[GuardNodeBase]:
 def _settings(layer: object) -> dict[str, object]:
     """The plain values on the layer that its `forward` reads."""
     cls: Any = type(layer)
+    # A convolution's are private geometry, and would be a quarter of a CNN's guards.
+    if cls.__module__ == nn.Conv2D.__module__:
+        return {}
     names = _names_only_read(cls)
     # A list on a user's sublayer may be a log that `forward` appends to.
     sequences = (tuple, list) if cls.__module__.startswith("paddle.") else (tuple,)
