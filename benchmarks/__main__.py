@@ -1,7 +1,6 @@
 """Times sotguard beside its peers, checks every answer, and prints ratios against the targets."""
 
 import argparse
-import logging
 import shutil
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,8 +16,6 @@ NEEDED_FOR_DOCS = ("paddle", "torch", "numba", "matplotlib")
 
 def main() -> None:
     options = _parse_options()
-    # Rows with many entries recompile on purpose, and Paddle turns the root logger up to INFO.
-    logging.getLogger("sotguard").setLevel(logging.WARNING)
     effort = QUICK if options.quick else FULL
     if options.interpreters:
         with interpreters.cases(options.interpreters) as cases:
