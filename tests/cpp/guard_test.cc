@@ -50,7 +50,7 @@ TEST_F(Guards, IdentityDoesNotKeepItsObjectAlive) {
 TEST_F(Guards, LengthRangeAndCloseFloat) {
   Expect(LengthMatchGuard(py::int_(1)), {"[0]", "{0: 0}", "'a'"}, {"[]", "(0, 0)", "1"});
   Expect(RangeMatchGuard(Value("range(0)")), {"range(0, 0, 1)"}, {"range(1, 1)", "[]"});
-  Expect(FloatCloseGuard(py::float_(1), py::float_(0.5)), {"1.25"}, {"1.5", "1"});
+  Expect(FloatCloseGuard(py::float_(1.0), py::float_(0.5)), {"1.25"}, {"1.5", "1"});
 }
 
 TEST_F(Guards, KeysFieldsAndAttributes) {
