@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from .._core import DummyGuardNode, LayerMatchGuard
+from .._core import DummyGuardNode, GuardNodeBase, LayerMatchGuard
 from ._aliasing import mutated_objects_stay_apart
 from ._host import executor_cache, function_graph, utils
 from ._patches import Patch, Patches
@@ -62,15 +62,26 @@ def translate(frame: Any, **options: object) -> tuple[Translation, Chain | None]
         # A frame that runs as it is depends on nothing that SOT left unguarded.
         added = [] if code is None else _added_nodes(trace, chain)
     string_guard = _string_guard(trace, guard_fn, added)
-    return Translation(code, disable_eval_frame, string_guard), _layer_first([*chain, *added])
+    return Translation(code, disable_eval_frame, string_guard), _layers_first([*chain, *added])
 
 
-def _layer_first(chain: Chain) -> Chain:
-    """Layers of one class share their code's cache, which can then pick an entry by address."""
-    for position, node in enumerate(chain):
-        if isinstance(node.guard, LayerMatchGuard):
-            return [node, *chain[:position], *chain[position + 1 :]]
-    return chain or [DummyGuardNode()]
+def _layers_first(chain: Chain) -> Chain:
+    """Put the guards on layers before those on inputs, which are new on every call.
+
+    Layers of one class share their code's cache, which can then pick an entry by address, and
+    the entries for one layer's different inputs share all that comes first.
+    """
+    layers = [node for node in chain if isinstance(node.guard, LayerMatchGuard)]
+    roots = {_root_name(node) for node in layers}
+    in_order = sorted(chain, key=lambda node: _root_name(node) not in roots)
+    return [*layers[:1], *in_order] or [DummyGuardNode()]
+
+
+def _root_name(node: GuardNodeBase) -> str | None:
+    operands, name = node.exprs, None
+    while operands:
+        operands, name = operands[0].operands, operands[0].name
+    return name
 
 
 def _added_nodes(trace: Trace, chain: Chain) -> Chain:
