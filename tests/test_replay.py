@@ -1,6 +1,8 @@
 """Common guards are answered from memory. The slow way would hide a break in that."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -100,3 +102,33 @@ def test_a_paddle_tensor_with_an_unknown_dimension_hits_itself():
     tensor = core.eager.Tensor(kinds.FP32, [2, -1], "unknown", kinds.DENSE_TENSOR, True)
     sg.TensorMatchGuard(tensor_of("paddle"))
     assert sg.TensorMatchGuard(tensor).check(tensor)
+
+
+class Settings(threading.local):
+    fallback = 1
+
+    def __init__(self):
+        self.mode = 1
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "default"),
+    [(threading.local, "mode", None), (Settings, "mode", 0), (Settings, "fallback", 0)],
+)
+def test_each_thread_has_its_own_thread_local(make, name, default):
+    node = sg.GuardNode(sg.ValueMatchGuard(1), [sg.AttributeExprNode(X, name)])
+    tree, settings = sg.GuardTree([[node]]), make()
+
+    def answers():
+        return {tree.lookup({"x": settings}) for _ in range(WARM_UP)}
+
+    def in_new_thread():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(answers).result()
+
+    assert answers() == {default}
+    setattr(settings, name, 1)
+    assert facts_beyond_the_local(node, settings) > 0
+    assert (answers(), in_new_thread(), answers()) == ({0}, {default}, {0})
+    setattr(settings, name, 2)
+    assert (answers(), in_new_thread(), answers()) == ({None}, {default}, {None})

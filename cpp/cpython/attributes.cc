@@ -6,6 +6,7 @@
 #include "base/ref.h"
 #include "cpython/dicts.h"
 #include "cpython/items.h"
+#include "cpython/thread_locals.h"
 #include "cpython/types.h"
 
 namespace sotguard {
@@ -15,6 +16,7 @@ namespace {
 struct KnownGetters {
   getter instance_dict, object_class, code, defaults, keyword_defaults, cell_contents;
   descrgetfunc named_tuple_field;
+  getattrofunc thread_local_lookup;
 } known;
 
 struct NamedTupleFieldLayout {
@@ -122,8 +124,22 @@ getattrofunc FindLookupFunction(Witness witness, PyTypeObject* type) {
   return reinterpret_cast<getattrofunc>(Cell(method).as<PyWrapperDescrObject>()->d_wrapped);
 }
 
+// Leaves descriptors to Python.
+Read ReadThreadLocal(Witness witness, Cell object, PyTypeObject* type, PyObject* name) {
+  static PyObject* const dict_name = StaticName("__dict__");
+  PyObject* inherited = FindClassAttribute(witness, type, name);
+  if (name == dict_name || !ExpectSameBehaviour(witness, inherited) ||
+      (inherited != nullptr && Py_TYPE(inherited)->tp_descr_get != nullptr)) {
+    return Read::kUserCode;
+  }
+  const Cell dict = ReadThreadDict(witness, object);
+  const Read own = dict ? Table::OfDict(witness, dict).Find(name) : Read::kUserCode;
+  return own.kind == Read::kAbsent ? Read(Cell(inherited)) : own;
+}
+
 Read ReadWithoutFallback(Witness witness, Cell object, PyTypeObject* type, PyObject* name) {
   const getattrofunc lookup = FindLookupFunction(witness, type);
+  if (lookup == known.thread_local_lookup) return ReadThreadLocal(witness, object, type, name);
   const bool is_class = lookup == PyType_Type.tp_getattro;
   const bool is_method = type == &PyMethod_Type;
   if (lookup != PyObject_GenericGetAttr && lookup != PyModule_Type.tp_getattro && !is_class &&
@@ -159,7 +175,8 @@ void InitAttributeReader() {
            GetterOf(&PyFunction_Type, "__defaults__"),
            GetterOf(&PyFunction_Type, "__kwdefaults__"),
            GetterOf(&PyCell_Type, "cell_contents"),
-           Py_TYPE(named_tuple.attr("field").ptr())->tp_descr_get};
+           Py_TYPE(named_tuple.attr("field").ptr())->tp_descr_get,
+           Py_TYPE(Import("_thread").attr("_local")().ptr())->tp_getattro};
 }
 
 Read ReadAttribute(Witness witness, Cell object, PyObject* name) {

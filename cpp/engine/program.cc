@@ -20,10 +20,7 @@ void RefreshNext(Node& node) {
   node.branches = node.children.size() > 1;
   node.repeats = false;
   node.last_choice = nullptr;
-  node.next = node.children.empty() ? nullptr : node.children.begin()->second.get();
-  if (node.next != nullptr && node.next->kind == Node::kSwitch && !node.next->branches) {
-    node.next = node.next->next;
-  }
+  node.next = node.children.empty() ? nullptr : PastIdleSwitch(node.children.begin()->second.get());
   if (node.kind == Node::kSwitch && node.parent != nullptr) RefreshNext(*node.parent);
 }
 

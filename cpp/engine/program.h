@@ -30,7 +30,7 @@ struct Node : Counted {
   uint32_t begin = 0;
   // No entry below has a lower serial number.
   uint64_t serial;
-  // The oldest child, or that child's child if it is a switch with nothing to choose.
+  // The oldest child, past an idle switch.
   Node* next = nullptr;
   Node* last_choice = nullptr;
   // What the program's owner keeps for an entry. Null once it is removed.
@@ -44,6 +44,11 @@ struct Node : Counted {
   std::vector<Rc<Test>> tests;
   std::map<uint64_t, Rc<Node>> children;
 };
+
+// The node, or its child if it is a switch with nothing to choose.
+inline Node* PastIdleSwitch(Node* node) {
+  return node->kind == Node::kSwitch && !node->branches ? node->next : node;
+}
 
 struct ReplayStats {
   size_t plans = 0;

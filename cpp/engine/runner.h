@@ -52,11 +52,12 @@ class Runner {
     return shortcuts.answer();
   }
 
-  // False also where it would take more than a replay to tell.
-  [[gnu::always_inline]] bool HitsByReplay(Node& node) {
+  // Whether one replay shows that the node gives this answer.
+  [[gnu::always_inline]] bool Replays(Node& node, int answer) {
     Shortcuts& shortcuts = node.shortcuts;
     const Trace* trace = shortcuts.first();
-    if (trace == nullptr || shortcuts.answer() != 1 || trace->Replay(&frame_) != Trace::kHeld) {
+    if (trace == nullptr || shortcuts.answer() != answer ||
+        trace->Replay(&frame_) != Trace::kHeld) {
       return false;
     }
     shortcuts.CountReplay();

@@ -25,7 +25,7 @@ class Search {
         node = nullptr;
       } else if (node->kind == Node::kSwitch && !node->branches) {
         node = Descend(*node);
-      } else if (node->repeats && runner_.HitsByReplay(*node->last_choice)) {
+      } else if (node->repeats && runner_.Replays(*node->last_choice, 1)) {
         // Children with other hashes accept other values, so the switch need not be asked.
         node = Take(node->last_choice) != nullptr ? Descend(*node->last_choice) : nullptr;
       } else if (answer = runner_.Pass(*node); answer != 1) {
@@ -54,8 +54,27 @@ class Search {
   }
 
   [[gnu::always_inline]] Node* Descend(Node& parent) {
-    if (parent.branches) Postpone(parent, std::next(parent.children.begin())->first, true);
-    return Take(parent.next);
+    return parent.branches ? Fork(parent) : Take(parent.next);
+  }
+
+  // While nothing waits, a child that one replay settles spares the lookup a workspace.
+  [[gnu::noinline]] Node* Fork(Node& parent) {
+    for (auto next = parent.children.begin(); next != parent.children.end();) {
+      Node* child = PastIdleSwitch((next++)->second.get());
+      const bool is_last = next == parent.children.end();
+      if (is_last) return Take(child);
+      if (!has_workspace()) {
+        if (child->kind == Node::kEntry) return child;
+        if (runner_.Replays(*child, 0)) continue;
+        const bool ends_in_oldest = child->kind == Node::kRun && child->next != nullptr &&
+                                    child->next->kind == Node::kEntry &&
+                                    child->next->serial < next->first;
+        if (ends_in_oldest && !child->branches && runner_.Replays(*child, 1)) return child->next;
+      }
+      Postpone(parent, next->first, true);
+      return Take(child);
+    }
+    return nullptr;
   }
 
   [[gnu::noinline]] Node* Switch(Node& node, int& answer) {

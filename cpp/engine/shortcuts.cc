@@ -7,6 +7,8 @@ namespace {
 
 // The wait before recording again doubles with each recording that does not pay.
 constexpr uint32_t kMostDoublings = 12;
+// Plans that may fail at no cost, if each shows that more pointers change.
+constexpr uint32_t kFreeLessons = 4;
 constexpr uint32_t kFailuresBeforePinningNothing = 6;
 // Replays for each evaluation at which a plan has paid for itself, and at which its failure looks
 // like new arguments for good, whose pointers are worth pinning afresh.
@@ -26,21 +28,29 @@ void Shortcuts::NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin,
                                const Frame& frame) {
   // A chain that is looked up only once is not worth recording.
   if (++evaluations_ < (plan_ ? 1U << failed_plans_ : 2)) return;
-  if (replays_ >= evaluations_ * kLongLived) {
-    failed_plans_ = 0;
-    history_.Forget();
-  } else if (plan_ && replays_ < evaluations_ * kPaidOff) {
+  if (replays_ >= evaluations_ * kLongLived) StartAfresh();
+  const bool failed = plan_ && replays_ < evaluations_ * kPaidOff;
+  Record(tests, begin, frame);
+  if (!failed) return;
+  // A new object often lands at the last one's address, so it takes a few plans to find them all.
+  if (history_.unpinned_more() && lessons_ < kFreeLessons) {
+    ++lessons_;
+  } else {
     failed_plans_ = std::min(failed_plans_ + 1, kMostDoublings);
   }
-  Record(tests, begin, frame);
+}
+
+void Shortcuts::StartAfresh() {
+  failed_plans_ = 0;
+  lessons_ = 0;
+  history_.Forget();
 }
 
 void Shortcuts::PinAfreshIfDue(std::span<const Rc<Test>> tests, uint32_t begin,
                                const Frame& frame) {
   if (replays_ < pin_afresh_at_) return;
   fresh_starts_ = std::min(fresh_starts_ + 1, kMostDoublings);
-  failed_plans_ = 0;
-  history_.Forget();
+  StartAfresh();
   Record(tests, begin, frame);
 }
 

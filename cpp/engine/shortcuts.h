@@ -42,6 +42,7 @@ class Shortcuts {
     PointerHistory history;
   };
 
+  void StartAfresh();
   void Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
   const Trace* first_ = nullptr;
@@ -51,6 +52,7 @@ class Shortcuts {
   uint64_t replays_ = 0;
   uint64_t pin_afresh_at_ = UINT64_MAX;
   uint32_t failed_plans_ = 0;
+  uint32_t lessons_ = 0;
   uint32_t fresh_starts_ = 0;
   Rc<Plan> plan_;
   std::unique_ptr<Refutation> refutation_;

@@ -24,7 +24,10 @@ bool Untag(uintptr_t word, uintptr_t /*unused*/, uintptr_t* result) {
 bool PointerHistory::ShouldPin(uintptr_t pointer) {
   if (next_ == seen_.size()) seen_.push_back(pointer);
   uintptr_t& seen = seen_[next_++];
-  if (seen != pointer) seen = 0;
+  if (seen != pointer && seen != 0) {
+    seen = 0;
+    unpinned_more_ = true;
+  }
   const bool pin = pointer == 0 || (seen != 0 && !pin_nothing_);
   pinned_all_ &= pin;
   return pin;
@@ -71,6 +74,11 @@ Cell Witness::RecordFollow(Cell base, ptrdiff_t offset) const {
   const uintptr_t word = WordAt(base.word + offset);
   if (recorder_->history_.ShouldPin(word)) return Expect(base, offset);
   return recorder_->Load(base, offset, {.low = 1, .span = UINT64_MAX - 1}, true);
+}
+
+Cell Witness::RecordComputed(Computation computation, Cell base) const {
+  const Cell found = recorder_->Compute(computation, base).value_or(Cell());
+  return recorder_->history_.ShouldPin(found.word) ? Pin(found) : found;
 }
 
 Cell Witness::RecordTagged(Cell base, ptrdiff_t offset) const {

@@ -18,12 +18,16 @@ class PointerHistory {
     next_ = 0;
     pin_nothing_ = pin_nothing;
     pinned_all_ = true;
+    unpinned_more_ = false;
   }
   void Forget() { seen_.clear(); }
 
   // Whether to pin the next pointer of this recording.
   bool ShouldPin(uintptr_t pointer);
+
+  // Of the last recording.
   bool pinned_all() const { return pinned_all_; }
+  bool unpinned_more() const { return unpinned_more_; }
 
  private:
   // Zero for a pointer that has been seen to change.
@@ -31,6 +35,7 @@ class PointerHistory {
   size_t next_ = 0;
   bool pin_nothing_ = false;
   bool pinned_all_ = true;
+  bool unpinned_more_ = false;
 };
 
 class Recorder {

@@ -121,6 +121,14 @@ class Witness {
     if (recording()) RecordCall(call, context, value);
   }
 
+  // The pointer that `computation` finds from `base`, which may change as a followed one may. Null,
+  // and no proof of anything, if it gives up.
+  Cell FollowBy(Computation computation, Cell base) const {
+    if (recording()) return RecordComputed(computation, base);
+    uintptr_t word = 0;
+    return computation(base.word, 0, &word) ? Cell(word, 0) : Cell();
+  }
+
   // Keeps a call's context alive for as long as the trace. Only while recording.
   void Keep(std::shared_ptr<const void> context) const;
 
@@ -132,6 +140,7 @@ class Witness {
 
  private:
   Cell RecordFollow(Cell base, ptrdiff_t offset) const;
+  Cell RecordComputed(Computation computation, Cell base) const;
   Cell RecordTagged(Cell base, ptrdiff_t offset) const;
   Cell RecordWithin(Cell base, ptrdiff_t offset, int64_t low, int64_t high) const;
   void RecordAtLeast(Cell base, ptrdiff_t offset, int64_t low) const;
