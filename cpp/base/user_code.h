@@ -2,8 +2,10 @@
 #pragma once
 
 #include <Python.h>
+#include <unistd.h>
 
 #include <cstdint>
+#include <exception>
 
 namespace sotguard {
 
@@ -11,6 +13,18 @@ namespace sotguard {
 inline uint64_t user_code_epoch = 1;
 
 inline void NoteUserCode() { ++user_code_epoch; }
+
+// At exit, CPython ends a daemon thread that asks for the GIL with pthread_exit. Unwinding further
+// would release references without the GIL, so the thread stops here.
+template <typename Call>
+[[gnu::always_inline]] inline auto CallOut(Call call) {
+  try {
+    return call();
+  } catch (...) {
+    if (std::current_exception()) throw;
+    while (true) pause();
+  }
+}
 
 // Clears the pending error if it only means a miss. False if it must propagate.
 inline bool ClearErrorAsMiss() {

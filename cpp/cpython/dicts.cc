@@ -11,7 +11,6 @@ namespace {
 
 constexpr Py_ssize_t kNotFound = -1;
 constexpr Py_ssize_t kNeedsUserCode = -2;
-constexpr ptrdiff_t kWord = sizeof(void*);
 
 ptrdiff_t KeyOffset(const DictKeysLayout* keys, Py_ssize_t index) {
   const ptrdiff_t entries = ptrdiff_t{sizeof *keys} + (ptrdiff_t{1} << keys->log2_index_bytes);

@@ -7,8 +7,6 @@
 namespace sotguard {
 namespace {
 
-constexpr ptrdiff_t kWord = sizeof(void*);
-
 #if PY_VERSION_HEX >= 0x030D0000
 constexpr ptrdiff_t kCodeOffset = offsetof(_PyInterpreterFrame, f_executable);
 #else

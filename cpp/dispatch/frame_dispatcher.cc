@@ -24,7 +24,8 @@ py::object FrameDispatcher::Dispatch(const Frame& entering) {
       if (py::object payload = cache->Get(entering)) return payload;
     }
     const py::object frame = MakeHookFrame(entering);
-    return frame ? Steal(PyObject_CallOneArg(on_miss_.ptr(), frame.ptr())) : frame;
+    if (!frame) return py::object();
+    return Steal(CallOut([&] { return PyObject_CallOneArg(on_miss_.ptr(), frame.ptr()); }));
   }));
 }
 
@@ -39,7 +40,7 @@ py::object FrameDispatcher::Call(PyObject* frame, PyObject* kwargs) {
     const FrameView view(frame, cache->reads_globals());
     if (py::object payload = cache->Get(view.frame())) return payload;
   }
-  return Steal(PyObject_VectorcallDict(on_miss_.ptr(), &frame, 1, kwargs));
+  return Steal(CallOut([&] { return PyObject_VectorcallDict(on_miss_.ptr(), &frame, 1, kwargs); }));
 }
 
 py::object FrameDispatcher::CacheFor(py::handle code) {

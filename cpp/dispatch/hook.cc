@@ -1,13 +1,12 @@
 #include "dispatch/hook.h"
 
-#include <unistd.h>
-
 #include <memory>
 #include <new>
 #include <utility>
 #include <vector>
 
 #include "base/arguments.h"
+#include "base/errors.h"
 #include "cpython/eval_frame.h"
 #include "dispatch/hook_binding.h"
 #include "dispatch/hook_stack.h"
@@ -184,7 +183,7 @@ bool Decide(ThreadHook& hook, PyThreadState* thread, InterpreterFrame* frame, co
   // A copy, as the callback may remove itself.
   const Registration registration = *hook.registration;
   py::object hook_frame;
-  try {
+  return WithErrorsAs(false, [&] {
     py::object answer;
     if (registration.native != nullptr) {
       answer = registration.native->Dispatch(entering);
@@ -198,20 +197,7 @@ bool Decide(ThreadHook& hook, PyThreadState* thread, InterpreterFrame* frame, co
     Prepare(thread, frame, entering, decision);
     decision.code = py::object();
     return true;
-  } catch (py::error_already_set& error) {
-    error.restore();
-  } catch (const py::builtin_exception& error) {
-    error.set_error();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  } catch (...) {
-    // The interpreter is exiting and has ended this daemon thread with pthread_exit. Unwinding
-    // further would release references without the GIL.
-    while (true) pause();
-  }
-  return false;
+  });
 }
 
 PyObject* Evaluate(ThreadHook& hook, PyThreadState* thread, InterpreterFrame* frame, int throwing) {

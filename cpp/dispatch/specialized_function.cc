@@ -149,15 +149,18 @@ py::object SpecializedFunction::Build(const CallArguments& arguments) const {
     keywords[PyTuple_GET_ITEM(arguments.keyword_names, i)] =
         py::handle(arguments.values[arguments.positional() + i]);
   }
-  return on_miss_(Bind(arguments), positional, keywords);
+  const py::tuple all = py::make_tuple(Bind(arguments), positional, keywords);
+  return StealOrThrow(CallOut([&] { return PyObject_CallObject(on_miss_.ptr(), all.ptr()); }));
 }
 
 py::object SpecializedFunction::Call(const CallArguments& arguments) const {
   py::object target = Find(arguments);
   if (!target) target = Build(arguments);
   const auto call = [&](vectorcallfunc through) {
-    return Steal(
-        through(target.ptr(), arguments.values, arguments.count_and_flag, arguments.keyword_names));
+    return Steal(CallOut([&] {
+      return through(target.ptr(), arguments.values, arguments.count_and_flag,
+                     arguments.keyword_names);
+    }));
   };
   if (PyFunction_Check(target.ptr())) {
     return call(reinterpret_cast<PyFunctionObject*>(target.ptr())->vectorcall);

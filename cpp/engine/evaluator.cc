@@ -141,7 +141,7 @@ py::object Evaluator::Step(const Expr& expr, std::span<const Cell> operands, boo
     const py::object self = Own(read.self.object());
     return Steal(PyMethod_New(function.ptr(), self.ptr()));
   }
-  py::object value = StepThroughPython(expr, *frame_, operands);
+  py::object value = CallOut([&] { return StepThroughPython(expr, *frame_, operands); });
   if (read.kind == Read::kUserCode) NoteUserCode();
   return value;
 }

@@ -66,7 +66,7 @@ class Predicate {
   int Test(PyObject* value) const {
     const Verdict verdict = Prove(Witness(), value);
     if (verdict <= Verdict::kHit) return static_cast<int>(verdict);
-    const int answer = Ask(value);
+    const int answer = CallOut([&] { return Ask(value); });
     if (verdict == Verdict::kAskNow) NoteUserCode();
     return answer;
   }

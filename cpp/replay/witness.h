@@ -18,6 +18,8 @@
 
 namespace sotguard {
 
+inline constexpr ptrdiff_t kWord = sizeof(void*);
+
 // A word that a check has read: usually a pointer, sometimes an integer.
 struct Cell {
   uintptr_t word = 0;
