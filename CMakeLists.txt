@@ -12,6 +12,10 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# Most of the time for each file goes to pybind11's headers, so files are compiled in batches.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 18)
+
 # A hit crosses several source files, so release builds optimise at link time.
 if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
   include(CheckIPOSupported)
@@ -29,9 +33,10 @@ target_include_directories(sotguard_core PUBLIC cpp)
 target_link_libraries(sotguard_core PUBLIC pybind11::pybind11 Python::NumPy)
 target_compile_options(sotguard_core PUBLIC -Wall -Wextra -fno-strict-aliasing -fno-plt)
 # supported.h comes first, so that its message is the first error on an unsupported interpreter.
-target_precompile_headers(sotguard_core PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cpp/cpython/supported.h>"
-  "$<$<COMPILE_LANGUAGE:CXX>:<pybind11/pybind11.h$<ANGLE-R>>")
+target_compile_options(sotguard_core PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:--include=${PROJECT_SOURCE_DIR}/cpp/cpython/supported.h>")
+# This file defines NumPy's table of functions, which the others only declare.
+set_source_files_properties(cpp/match/numpy_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(SOTGUARD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -15,7 +15,6 @@ file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
 add_executable(sotguard_tests ${test_sources})
 target_link_libraries(sotguard_tests PRIVATE sotguard_core Python::Python GTest::gtest)
 target_compile_definitions(sotguard_tests PRIVATE PYTHON_EXECUTABLE="${Python_EXECUTABLE}")
-target_precompile_headers(sotguard_tests PRIVATE <pybind11/embed.h> <gtest/gtest.h>)
 # With a static libpython, NumPy finds the C API in this binary.
 set_target_properties(sotguard_tests PROPERTIES ENABLE_EXPORTS ON)
 
