@@ -8,7 +8,7 @@ from collections import Counter
 
 from fuzz.runner import FUZZERS, blocks_in_use, fuzzing, run
 
-EPISODES_PER_ROUND = {"chains": 200, "specialize": 2, "templates": 20}
+EPISODES_PER_ROUND = {"chains": 200, "siblings": 50, "specialize": 2, "templates": 20}
 # Caches in CPython, NumPy and the fuzzer are still filling up after the first round.
 ALLOWED_GROWTH = 20_000
 

@@ -35,10 +35,10 @@ class Tree:
 class Cache:
     """Small enough to evict. Each payload is its entry's index."""
 
-    def __init__(self, chains):
+    def __init__(self, chains, max_entries=3):
         self.chains = {}
         self._added = 0
-        self.cache = sg.GuardedCache(3)
+        self.cache = sg.GuardedCache(max_entries)
         self.lookup = self.cache.get
         for chain in chains:
             self.add(chain)
@@ -62,20 +62,28 @@ class Trap:
     paths = ()
 
     def __init__(self, rng):
-        self.action = None
-        actor = type("Actor", (), {"p": property(self._spring), "__bool__": self._spring})()
-        expr = sg.ExternVarExprNode("actor", actor)
+        self._action = None
+        methods = {"p": property(self._spring), "__bool__": self._spring}
+        self._actor = type("Actor", (), methods)()
+        expr = sg.ExternVarExprNode("actor", self._actor)
+        # No trace follows a computed index, so `box[+0]` runs no user code until the trap is set.
+        self._box = [True]
+        index = sg.UnaryExprNode(sg.ConstantExprNode(0), "+")
         self.node = rng.choice(
             [
                 sg.GuardNode(sg.LambdaGuard(self._spring), [expr]),
                 sg.ExprGuardNode(sg.CallExprNode(self._spring, [])),
                 sg.ExprGuardNode(sg.AttributeExprNode(expr, "p")),
                 sg.ExprGuardNode(expr),
+                *[sg.ExprGuardNode(sg.ItemExprNode(sg.ConstantExprNode(self._box), index))] * 2,
             ]
         )
 
+    def set(self, action):
+        self._action, self._box[0] = action, self._actor
+
     def _spring(self, *args):
-        action, self.action = self.action, None
+        action, self._action, self._box[0] = self._action, None, True
         if action:
             action()
         return True
@@ -205,7 +213,7 @@ class Episode:
             if self.engine_class is Tree and self.rng.random() < 0.2:
                 self.engine.add(self.rng.choice(list(self.engine.chains.values())))
 
-        self.trap.action = action
+        self.trap.set(action)
         answer = self._lookup()
         for inner_answer, expected in inner:
             self._require(inner_answer, expected)

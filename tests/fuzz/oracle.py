@@ -326,9 +326,9 @@ def arithmetic(exprs, values, rng):
 
 
 def comparison(exprs, values, rng):
-    """A path, its type or its type's address against a constant."""
+    """A path, its length, its type or its type's address against a constant."""
     compare = rng.choice(["==", "==", *COMPARISONS])
-    calls = rng.choice([(), (), (type,), (type, id)])
+    calls = rng.choice([(), (), (len,), (len,), (type,), (type, id)])
 
     def compute(value):
         for function in calls:

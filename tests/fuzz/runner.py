@@ -6,11 +6,12 @@ import sys
 import warnings
 from collections import Counter
 
-from . import episodes, specialized, templates
+from . import episodes, siblings, specialized, templates
 from .objects import forget_fields
 
 FUZZERS = {
     "chains": episodes.run_episode,
+    "siblings": siblings.run_episode,
     "specialize": specialized.run_episode,
     "templates": templates.run_episode,
 }

@@ -20,6 +20,10 @@ def test_mutated_lookups_agree_with_python():
     assert counts["replays"] > counts["lookups"] / 4
 
 
+def test_the_oldest_sibling_that_holds_wins():
+    assert run("siblings", range(300))["hits on a later sibling"] > 10_000
+
+
 def test_episodes_leave_nothing_behind():
     run("chains", range(50))
     before = blocks_in_use()
