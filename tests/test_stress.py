@@ -1,6 +1,7 @@
-"""Threads, signals, fork, exit and the stated limits."""
+"""Threads, signals, fork, exit, unsupported interpreters and the stated limits."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -124,12 +125,14 @@ def run_script(source):
     prelude = """
         import gc, os, resource, signal, sys, threading, time
         resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+        # AddressSanitizer reserves more than any limit.
+        if "ASAN_OPTIONS" not in os.environ:
+            resource.setrlimit(resource.RLIMIT_DATA, (6 * 2**30, 6 * 2**30))
         import pytest
         from checking import *
         import sotguard as sg
         X = local("x")
     """
-    # Resident memory is checked afterwards, as sanitizers reserve more than any address limit.
     ending = """
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 3 * 2**20, "over 3 GiB"
         print("finished")
@@ -309,6 +312,42 @@ def test_exit_while_daemon_threads_are_inside_lookups():
     """)
 
 
+@pytest.mark.parametrize("first", ["pass", "import sotguard"])
+def test_a_subinterpreter_is_refused_and_the_main_one_still_works(first):
+    pytest.importorskip("_testcapi")
+    script = f"""
+        import _testcapi
+        {first}
+        _testcapi.run_in_subinterp("import sotguard")
+        import sotguard
+        print(sotguard.TypeMatchGuard(int).check(1))
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout) == (0, "True\n")
+    assert "ImportError: sotguard works only in the main interpreter" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "macro", "message"),
+    [
+        ("0x030A00F0", "CPYTHON", "too old"),
+        ("0x031000A1", "CPYTHON", "too new"),
+        ("0x030D00F0", "Py_GIL_DISABLED", "free-threaded"),
+        ("0x030B00F0", "PYPY_VERSION", "PyPy"),
+        ("0x030B00F0", "GRAALVM_PYTHON", "GraalPy"),
+    ],
+)
+def test_an_unsupported_interpreter_fails_the_build(version, macro, message, tmp_path):
+    compiler = shutil.which("c++") or pytest.skip("needs a C++ compiler")
+    (tmp_path / "Python.h").write_text(f"#define PY_VERSION_HEX {version}\n#define {macro} 1\n")
+    header = Path(__file__).parents[1] / "cpp" / "cpython" / "supported.h"
+    command = [compiler, "-std=c++20", "-fsyntax-only", "-xc++", "-I", tmp_path, header]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode != 0
+    assert message in next(line for line in result.stderr.splitlines() if "error" in line)
+
+
 def test_a_chain_of_a_million_nodes():
     run_script("""
         items = list(range(1_000_000))
@@ -395,6 +434,60 @@ def test_a_value_or_group_that_doubles_at_each_level_works_or_is_refused():
             except ValueError:
                 continue
             assert guard.check(value) and not guard.check(None)
+    """)
+
+
+def test_values_nested_to_the_limit_on_a_small_stack():
+    run_script("""
+        import numpy as np
+
+        def in_array(value):
+            array = np.empty(1, object)
+            array[0] = value
+            return array
+
+        def nested(wrap, depth, leaf):
+            for _ in range(depth):
+                leaf = wrap(leaf)
+            return leaf
+
+        def work():
+            for wrap, limit in [(lambda v: [v], 500), (lambda v: {0: v}, 500), (in_array, 64)]:
+                tree = sg.GuardTree([[equals(X, nested(wrap, limit, 1))]])
+                assert warm_lookup(tree, {"x": nested(wrap, limit, 1)}) == 0
+                assert warm_lookup(tree, {"x": nested(wrap, limit, 2)}) is None
+                with pytest.raises(ValueError, match=f"{limit} deep"):
+                    sg.ValueMatchGuard(nested(wrap, limit + 2, 1))
+
+        threading.stack_size(0 if "ASAN_OPTIONS" in os.environ else 1024 * 1024)
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    """)
+
+
+def test_a_value_of_ten_million_parts():
+    run_script("""
+        row = [0] * 9_999
+        guard = sg.ValueMatchGuard([row] * 999)
+        assert guard.check([row] * 999)
+        assert not guard.check([row] * 998 + [[*row[1:], 1]])
+        with pytest.raises(ValueError, match="10,000,000 parts"):
+            sg.ValueMatchGuard([row] * 1001)
+    """)
+
+
+def test_groups_past_their_limits_are_refused():
+    run_script("""
+        is_int = sg.TypeMatchGuard(int)
+        group = sg.GuardGroup([is_int] * 1_000_000)
+        assert group.check(1) and not group.check(None)
+        with pytest.raises(ValueError, match="1,?000,?000"):
+            sg.GuardGroup([is_int, group])
+        tree = sg.GuardTree()
+        with pytest.raises(ValueError, match="20,000,000"):
+            tree.add_guard_chain([sg.GuardNode(group, [X])] * 21)
+        assert len(tree) == 0
     """)
 
 
