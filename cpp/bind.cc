@@ -361,9 +361,9 @@ void SealClasses(const py::module_& module) {
 }  // namespace
 }  // namespace sotguard
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(checked_core, module) {
   using namespace sotguard;
-  RequireSupportedInterpreter();
+  if (!CheckInterpreter()) throw py::error_already_set();
   ImportNumPy();
   InitAttributeReader();
   InitFrames();
@@ -375,4 +375,10 @@ PYBIND11_MODULE(_core, module) {
   BindGuardTree(module);
   BindDispatch(module);
   SealClasses(module);
+}
+
+// On 3.11, pybind11's entry point deadlocks in a subinterpreter. From 3.13 on this one is always
+// called in the main interpreter, so the module's body checks too.
+PyMODINIT_FUNC PyInit__core() {  // NOLINT(bugprone-reserved-identifier)
+  return sotguard::CheckInterpreter() ? PyInit_checked_core() : nullptr;
 }

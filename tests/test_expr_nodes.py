@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import sys
 import types
 from collections import Counter, OrderedDict, defaultdict
 
@@ -272,3 +273,14 @@ def test_nodes_show_their_parts():
     assert sg.ExprNode is sg.ExprNodeBase
     assert isinstance(total, sg.ExprNode)
     assert all(part in total.stringify() for part in "x+3")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_import_gives_what_it_imports():
+    module = types.ModuleType("importer")
+    exec("import sys\nlazy from stat import ST_MODE\nframe = lambda: sys._getframe()", vars(module))
+    owner = sg.ExternVarExprNode("module", module)
+    for expr in [sg.GlobalVarExprNode("ST_MODE"), sg.AttributeExprNode(owner, "ST_MODE")]:
+        tree = sg.GuardTree([[sg.ExprGuardNode(expr)], [sg.DummyGuardNode()]])
+        assert {tree.lookup(module.frame()) for _ in range(20)} == {1}
+        assert expr.eval(module.frame()) == 0

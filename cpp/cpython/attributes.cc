@@ -17,6 +17,8 @@ struct KnownGetters {
   getter instance_dict, object_class, code, defaults, keyword_defaults, cell_contents;
   descrgetfunc named_tuple_field;
   getattrofunc thread_local_lookup;
+  // Null before 3.15.
+  PyTypeObject* lazy_import;
 } known;
 
 struct NamedTupleFieldLayout {
@@ -158,7 +160,9 @@ Read ReadWithoutFallback(Witness witness, Cell object, PyTypeObject* type, PyObj
   if (!takes_priority) {
     const Read own = is_class ? ReadOwnClassAttribute(witness, object, name)
                               : Table::OfInstance(witness, object, type).Find(name);
-    if (own.kind != Read::kAbsent || inherited == nullptr) return own;
+    if (own.kind != Read::kAbsent || inherited == nullptr) {
+      return lookup == PyModule_Type.tp_getattro ? UnlessLazyImport(witness, own) : own;
+    }
   }
   return ReadDescriptor(witness, inherited, object, type);
 }
@@ -169,14 +173,26 @@ void InitAttributeReader() {
   const py::object plain_class =
       py::handle(Cell(&PyType_Type).object())("C", py::tuple(), py::dict());
   const py::object named_tuple = Import("collections").attr("namedtuple")("T", "field");
-  known = {GetterOf(plain_class.ptr(), "__dict__"),
-           GetterOf(&PyBaseObject_Type, "__class__"),
-           GetterOf(&PyFunction_Type, "__code__"),
-           GetterOf(&PyFunction_Type, "__defaults__"),
-           GetterOf(&PyFunction_Type, "__kwdefaults__"),
-           GetterOf(&PyCell_Type, "cell_contents"),
-           Py_TYPE(named_tuple.attr("field").ptr())->tp_descr_get,
-           Py_TYPE(Import("_thread").attr("_local")().ptr())->tp_getattro};
+  known = {
+      GetterOf(plain_class.ptr(), "__dict__"),
+      GetterOf(&PyBaseObject_Type, "__class__"),
+      GetterOf(&PyFunction_Type, "__code__"),
+      GetterOf(&PyFunction_Type, "__defaults__"),
+      GetterOf(&PyFunction_Type, "__kwdefaults__"),
+      GetterOf(&PyCell_Type, "cell_contents"),
+      Py_TYPE(named_tuple.attr("field").ptr())->tp_descr_get,
+      Py_TYPE(Import("_thread").attr("_local")().ptr())->tp_getattro,
+      Cell(py::getattr(Import("types"), "LazyImportType", py::handle()).ptr()).as<PyTypeObject>()};
+}
+
+Read UnlessLazyImport(Witness witness, Read variable) {
+  if (known.lazy_import == nullptr || variable.kind != Read::kValue) return variable;
+  return witness.ExpectType(variable.value) == known.lazy_import ? Read::kUserCode : variable;
+}
+
+py::object ResolveLazyImport(py::object variable) {
+  if (!variable || !Py_IS_TYPE(variable.ptr(), known.lazy_import)) return variable;
+  return Steal(PyObject_CallMethod(variable.ptr(), "resolve", nullptr));
 }
 
 Read ReadAttribute(Witness witness, Cell object, PyObject* name) {

@@ -20,7 +20,7 @@ static_assert(sizeof(void*) == 8 && std::endian::native == std::endian::little,
 
 namespace sotguard {
 
-// Throws ImportError in a subinterpreter.
-void RequireSupportedInterpreter();
+// False, with an ImportError set, in a subinterpreter.
+bool CheckInterpreter();
 
 }  // namespace sotguard

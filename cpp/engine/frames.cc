@@ -102,9 +102,9 @@ Read ReadLocal(Witness witness, Cell frame, PyObject* name) {
 }
 
 Read ReadGlobal(Witness witness, Cell frame, PyObject* name) {
-  const Read read = ReadFrom(witness, frame, offsetof(Frame, globals), name);
-  return read.kind != Read::kAbsent ? read
-                                    : ReadFrom(witness, frame, offsetof(Frame, builtins), name);
+  Read read = ReadFrom(witness, frame, offsetof(Frame, globals), name);
+  if (read.kind == Read::kAbsent) read = ReadFrom(witness, frame, offsetof(Frame, builtins), name);
+  return UnlessLazyImport(witness, read);
 }
 
 py::object GetLocal(const Frame& frame, PyObject* name) {
@@ -112,7 +112,7 @@ py::object GetLocal(const Frame& frame, PyObject* name) {
 }
 
 py::object GetGlobal(const Frame& frame, PyObject* name) {
-  return GetVariable({frame.globals, frame.builtins}, name);
+  return ResolveLazyImport(GetVariable({frame.globals, frame.builtins}, name));
 }
 
 py::object GetFrameObject(const Frame& frame) {
