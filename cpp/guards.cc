@@ -27,6 +27,7 @@ class AllOf final : public Predicate {
         CheckItemCount("guards", members.size() + group->members.size());
         members.insert(members.end(), group->members.begin(), group->members.end());
       } else {
+        CheckItemCount("guards", members.size() + 1);
         members.push_back(guard);
       }
     }
