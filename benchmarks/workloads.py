@@ -11,6 +11,7 @@ from .neutral import Chain, Match, Operation, Path, Scenario, describe, spoil
 from .subjects import Values
 
 ROTATION_LIMIT = 512
+RANDOM_CALLS = 2048
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Workload:
     """New locals that match the given entry."""
     at_least: float = 2
     entries: int = 1
-    traffic: Literal["same", "fresh", "rotation", "early miss", "late miss"] = "same"
-    """Except in rotation, the locals are those of the middle entry."""
+    traffic: Literal["same", "fresh", "rotation", "random", "early miss", "late miss"] = "same"
+    """Except in rotation and at random, the locals are those of the middle entry."""
     kept: tuple[str, ...] = ()
     """Locals that stay the same objects in fresh traffic."""
     globals: Callable[[], Values] = dict
@@ -52,6 +53,9 @@ class Workload:
             timed = [(self.values(middle) | kept, hit) for _ in range(pool_size)]
         elif self.traffic == "rotation":
             visited = random.Random(0).sample(order, min(self.entries, ROTATION_LIMIT))
+            timed = [(examples[entry], entry) for entry in visited]
+        elif self.traffic == "random":
+            visited = random.Random(0).choices(order, k=RANDOM_CALLS)
             timed = [(examples[entry], entry) for entry in visited]
         elif self.traffic == "early miss":
             timed = [(spoil(self.values(middle), matches[0]), None)]
@@ -163,6 +167,8 @@ ENTRIES = [
     _rotation(64, "last", "the last guard"),
     ROTATION_64,
     _rotation(512, "last", "the last guard"),
+    replace(ENTRIES_8, name="8 entries at random", traffic="random"),
+    replace(ENTRIES_512, name="512 entries at random", traffic="random", at_least=2),
     replace(_entries(512), name="512 entries, peers try the hit first", peers_start_at_hit=True),
 ]
 

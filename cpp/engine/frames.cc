@@ -29,7 +29,8 @@ py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
   static PyObject* const f_builtins = StaticName("f_builtins");
   static PyObject* const dunder = StaticName("__builtins__");
   // Raising an AttributeError would cost more than the whole lookup.
-  if (ReadAttribute(Witness(), frame, f_builtins).kind != Read::kAbsent) {
+  if (_PyType_Lookup(Py_TYPE(frame), f_builtins) != nullptr ||
+      ReadAttribute(Witness(), frame, f_builtins).kind != Read::kAbsent) {
     if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
   }
   const Read read = ReadItem(Witness(), globals, dunder);

@@ -18,8 +18,7 @@ uint64_t SwitchHash(const Node& parent, const Test& first, Family family) {
 
 void RefreshNext(Node& node) {
   node.branches = node.children.size() > 1;
-  node.repeats = false;
-  node.last_choice = nullptr;
+  node.forecast.Forget();
   node.next = node.children.empty() ? nullptr : PastIdleSwitch(node.children.begin()->second.get());
   if (node.kind == Node::kSwitch && node.parent != nullptr) RefreshNext(*node.parent);
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cpython/frame.h"
+#include "engine/forecast.h"
 #include "engine/shortcuts.h"
 
 namespace sotguard {
@@ -24,15 +25,13 @@ struct Node : Counted {
   Kind kind;
   // It has more than one child.
   bool branches = false;
-  // The switch has picked `last_choice` twice running, and no other child has that hash.
-  bool repeats = false;
   // The node's tests are tests[begin:]. A lookup may still be reading those before a split.
   uint32_t begin = 0;
   // No entry below has a lower serial number.
   uint64_t serial;
   // The oldest child, past an idle switch.
   Node* next = nullptr;
-  Node* last_choice = nullptr;
+  Forecast forecast;
   // What the program's owner keeps for an entry. Null once it is removed.
   void* record = nullptr;
   Shortcuts shortcuts;

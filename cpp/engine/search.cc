@@ -25,9 +25,10 @@ class Search {
         node = nullptr;
       } else if (node->kind == Node::kSwitch && !node->branches) {
         node = Descend(*node);
-      } else if (node->repeats && runner_.Replays(*node->last_choice, 1)) {
+      } else if (Node* child = node->forecast.expected(); child && runner_.Replays(*child, 1)) {
         // Children with other hashes accept other values, so the switch need not be asked.
-        node = Take(node->last_choice) != nullptr ? Descend(*node->last_choice) : nullptr;
+        node->forecast.NoteExpectedChoice(child->forecast);
+        node = Take(child) != nullptr ? Descend(*child) : nullptr;
       } else if (answer = runner_.Pass(*node); answer != 1) {
         node = nullptr;
       } else {
@@ -78,13 +79,15 @@ class Search {
   }
 
   [[gnu::noinline]] Node* Switch(Node& node, int& answer) {
-    node.repeats = false;
     const py::object operand = runner_.Operand(node);
     if (!operand) answer = -1;
     if (!operand || node.next == nullptr) return nullptr;
     const Node& any = *node.next;
     const std::optional<uint64_t> hash = any.tests[any.begin]->predicate->HashValue(operand.ptr());
-    if (!hash) return Descend(node);
+    if (!hash) {
+      node.forecast.LoseTrack();
+      return Descend(node);
+    }
     Node* oldest = nullptr;
     int candidates = 0;
     program_.edges_.Find(Mix(*hash, &node), [&](Node& child) {
@@ -95,7 +98,8 @@ class Search {
       if (other != nullptr) Postpone(node, other->serial, false);
       return false;
     });
-    node.repeats = std::exchange(node.last_choice, oldest) == oldest && candidates == 1;
+    candidates == 1 ? node.forecast.NoteChoice(oldest, oldest->forecast)
+                    : node.forecast.LoseTrack();
     return Take(oldest);
   }
 
