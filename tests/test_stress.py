@@ -134,7 +134,8 @@ def run_script(source):
         X = local("x")
     """
     ending = """
-        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 3 * 2**20, "over 3 GiB"
+        if "ASAN_OPTIONS" not in os.environ:
+            assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 3 * 2**20, "over 3 GiB"
         print("finished")
     """
     script = "".join(map(textwrap.dedent, (prelude, source, ending)))
