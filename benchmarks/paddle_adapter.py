@@ -1,5 +1,6 @@
 """Real Paddle models under `sotguard.paddle.install()` and in Paddle's default mode."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -87,6 +88,9 @@ def _run(name: str, samples: Samples) -> None:
         times.append(perf_counter() - start)
         return args, output
 
+    # What earlier rows left on the heap would make each full collection cost tenths of a second.
+    gc.collect()
+    gc.freeze()
     with paddle.no_grad():
         call(0, samples.first_call)
         for step in range(WARM_UP_CALLS):
@@ -102,6 +106,7 @@ def _run(name: str, samples: Samples) -> None:
         expect("the number of translations", translator.translate_count, translations)
         if not np.allclose(output.numpy(), eager(*args).numpy(), rtol=1e-4, atol=1e-5):
             raise WrongAnswerError(f"{name}'s output differs from eager mode's")
+    gc.unfreeze()
 
 
 @contextmanager

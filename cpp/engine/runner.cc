@@ -60,10 +60,6 @@ int Runner::PassSlowly(Node& node) {
 }
 
 int Runner::PassAfterFailure(Node& node, uint32_t failed_fact) {
-  if (node.shortcuts.answer() == 0) {
-    node.shortcuts.PreferPlan();
-    return Pass(node);
-  }
   const Rc<Plan> plan = node.shortcuts.plan();
   return Recover(node, plan->blocks[0], failed_fact);
 }

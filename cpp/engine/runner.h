@@ -44,23 +44,21 @@ class Runner {
   // For a run, or for a switch, whose operand is then to be had from Operand.
   [[gnu::always_inline]] int Pass(Node& node) {
     Shortcuts& shortcuts = node.shortcuts;
-    const Trace* trace = shortcuts.first();
+    if (shortcuts.Refutes(frame_)) return 0;
+    const Trace* trace = shortcuts.proof();
     if (trace == nullptr) return PassSlowly(node);
     const uint32_t failed_fact = trace->Replay(&frame_);
     if (failed_fact != Trace::kHeld) return PassAfterFailure(node, failed_fact);
     shortcuts.CountReplay();
-    return shortcuts.answer();
+    return 1;
   }
 
-  // Whether one replay shows that the node gives this answer.
-  [[gnu::always_inline]] bool Replays(Node& node, int answer) {
-    Shortcuts& shortcuts = node.shortcuts;
-    const Trace* trace = shortcuts.first();
-    if (trace == nullptr || shortcuts.answer() != answer ||
-        trace->Replay(&frame_) != Trace::kHeld) {
-      return false;
-    }
-    shortcuts.CountReplay();
+  // These two are false also where it would take more than one replay to tell.
+  bool MissesByReplay(Node& node) { return node.shortcuts.Refutes(frame_); }
+  [[gnu::always_inline]] bool HitsByReplay(Node& node) {
+    const Trace* trace = node.shortcuts.proof();
+    if (trace == nullptr || trace->Replay(&frame_) != Trace::kHeld) return false;
+    node.shortcuts.CountReplay();
     return true;
   }
 

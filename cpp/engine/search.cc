@@ -25,7 +25,7 @@ class Search {
         node = nullptr;
       } else if (node->kind == Node::kSwitch && !node->branches) {
         node = Descend(*node);
-      } else if (Node* child = node->forecast.expected(); child && runner_.Replays(*child, 1)) {
+      } else if (Node* child = node->forecast.expected(); child && runner_.HitsByReplay(*child)) {
         // Children with other hashes accept other values, so the switch need not be asked.
         node->forecast.NoteExpectedChoice(child->forecast);
         node = Take(child) != nullptr ? Descend(*child) : nullptr;
@@ -66,11 +66,11 @@ class Search {
       if (is_last) return Take(child);
       if (!has_workspace()) {
         if (child->kind == Node::kEntry) return child;
-        if (runner_.Replays(*child, 0)) continue;
+        if (runner_.MissesByReplay(*child)) continue;
         const bool ends_in_oldest = child->kind == Node::kRun && child->next != nullptr &&
                                     child->next->kind == Node::kEntry &&
                                     child->next->serial < next->first;
-        if (ends_in_oldest && !child->branches && runner_.Replays(*child, 1)) return child->next;
+        if (ends_in_oldest && !child->branches && runner_.HitsByReplay(*child)) return child->next;
       }
       Postpone(parent, next->first, true);
       return Take(child);

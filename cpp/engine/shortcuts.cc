@@ -16,12 +16,19 @@ constexpr uint64_t kPaidOff = 256;
 constexpr uint64_t kLongLived = 16'384;
 // Replays before the first bet that pointers have settled. Each bet makes the wait 4 times as long.
 constexpr uint64_t kSettling = 4'096;
+// Hits and misses often take turns, so a refutation may fail this many times running.
+constexpr uint32_t kPatience = 16;
 
 }  // namespace
 
-void Shortcuts::PreferPlan() {
-  first_ = plan_ && plan_->trace_decides ? &plan_->blocks[0].trace : nullptr;
-  answer_ = 1;
+[[gnu::noinline]] bool Shortcuts::TryRefutation(const Frame& frame) {
+  if (refutation_in_use_->Replay(&frame) != Trace::kHeld) {
+    if (++refutations_in_vain_ == kPatience) refutation_in_use_ = nullptr;
+    return false;
+  }
+  refutations_in_vain_ = 0;
+  CountReplay();
+  return true;
 }
 
 void Shortcuts::NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin,
@@ -60,11 +67,11 @@ void Shortcuts::Record(std::span<const Rc<Test>> tests, uint32_t begin, const Fr
   history_.StartRecording(failed_plans_ >= kFailuresBeforePinningNothing);
   plan_ = RecordPlan(tests, begin, frame, history_);
   pin_afresh_at_ = history_.pinned_all() ? UINT64_MAX : kSettling << (2 * fresh_starts_);
-  PreferPlan();
+  proof_ = plan_->trace_decides ? &plan_->blocks[0].trace : nullptr;
 }
 
 void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame) {
-  PreferPlan();
+  refutation_in_use_ = nullptr;
   if (!refutation_) refutation_ = std::make_unique<Refutation>();
   Refutation& known = *refutation_;
   if (known.position != position) {
@@ -84,8 +91,8 @@ void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, con
     known.trace = RecordMiss(*tests[position], frame, known.history);
     if (!known.trace) return;
   }
-  first_ = &*known.trace;
-  answer_ = 0;
+  refutation_in_use_ = &*known.trace;
+  refutations_in_vain_ = 0;
 }
 
 }  // namespace sotguard

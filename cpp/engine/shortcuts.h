@@ -10,18 +10,20 @@ namespace sotguard {
 // Each method that records runs no user code.
 class Shortcuts {
  public:
-  // The trace to try first, if any. If it holds, the node's tests give `answer()`.
-  const Trace* first() const { return first_; }
-  int answer() const { return answer_; }
+  // Whether a replay shows that a test which has kept missing misses again.
+  bool Refutes(const Frame& frame) { return refutation_in_use_ != nullptr && TryRefutation(frame); }
+
+  // The trace that alone shows every test to hit, if there is one.
+  const Trace* proof() const { return proof_; }
   const Rc<Plan>& plan() const { return plan_; }
   uint64_t replays() const { return replays_; }
 
   void CountReplay() {
-    if (++replays_ == pin_afresh_at_) first_ = nullptr;
+    if (++replays_ == pin_afresh_at_) proof_ = nullptr;
   }
 
   // Pointers that changed once may have settled since, so now and then a plan bets that they have.
-  // For a lookup that finds no `first()`.
+  // For a lookup that finds no `proof()`.
   void PinAfreshIfDue(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
   // The evaluator had to run tests[begin:], or some of them, where a plan could have.
@@ -29,9 +31,6 @@ class Shortcuts {
 
   // tests[position] missed. If it keeps doing so, it is tried before the others.
   void NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame);
-
-  // Goes back to trying the plan first.
-  void PreferPlan();
 
  private:
   struct Refutation {
@@ -42,11 +41,13 @@ class Shortcuts {
     PointerHistory history;
   };
 
+  bool TryRefutation(const Frame& frame);
   void StartAfresh();
   void Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
-  const Trace* first_ = nullptr;
-  int answer_ = 1;
+  const Trace* refutation_in_use_ = nullptr;
+  const Trace* proof_ = nullptr;
+  uint32_t refutations_in_vain_ = 0;
   // How the plan has fared since it was recorded, and how many before it fared badly.
   uint32_t evaluations_ = 0;
   uint64_t replays_ = 0;

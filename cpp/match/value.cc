@@ -40,6 +40,8 @@ class SameValue final : public SnapshotPredicate {
       : SnapshotPredicate(value), contents_(HashShallowly(value.ptr())) {}
 
   Verdict Prove(Witness witness, Cell value) const override {
+    if (root_.kind == Part::kScalar)
+      return HitIf(ProveSameScalar(witness, value, root_.object.ptr()));
     return ProveSame(witness, snapshot_, root_, value);
   }
   int Ask(PyObject* value) const override { return AskSame(snapshot_, root_, value); }
