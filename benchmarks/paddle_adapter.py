@@ -20,6 +20,8 @@ MODEL_NAMES = ("resnet18", "mobilenet_v2", "LSTM", "transformer decoder", "GPT")
 WARM_UP_CALLS = 24
 TIMED_CALLS = 40
 REPEATS_WHEN_WARM = 5
+# One first call can take twice as long as the next, in either mode.
+FIRST_CALLS_PER_ROUND = 3
 
 
 @dataclass
@@ -56,18 +58,20 @@ def _figures(
 def _samples(name: str, effort: Effort) -> dict[str, Samples]:
     ours, default = Samples(), Samples()
     # Whichever mode ran first would pay for Paddle's lazy imports and caches.
-    _run(name, Samples())
-    for _ in range(effort.slow_rounds):
+    _run(name, Samples(), hits=False)
+    for round_number in range(effort.slow_rounds * FIRST_CALLS_PER_ROUND):
+        hits = round_number % FIRST_CALLS_PER_ROUND == 0
         sotguard.paddle.install()
         try:
-            _run(name, ours)
+            _run(name, ours, hits)
         finally:
             sotguard.paddle.uninstall()
-        _run(name, default)
+        _run(name, default, hits)
+    gc.unfreeze()
     return {"sotguard": ours, "Paddle": default}
 
 
-def _run(name: str, samples: Samples) -> None:
+def _run(name: str, samples: Samples, hits: bool) -> None:
     """Compile a new model, then time calls on fresh inputs and check them against eager mode."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
@@ -89,10 +93,13 @@ def _run(name: str, samples: Samples) -> None:
         return args, output
 
     # What earlier rows left on the heap would make each full collection cost tenths of a second.
+    gc.unfreeze()
     gc.collect()
     gc.freeze()
     with paddle.no_grad():
         call(0, samples.first_call)
+        if not hits:
+            return
         for step in range(WARM_UP_CALLS):
             call(step, [])
         translations = translator.translate_count
@@ -106,7 +113,6 @@ def _run(name: str, samples: Samples) -> None:
         expect("the number of translations", translator.translate_count, translations)
         if not np.allclose(output.numpy(), eager(*args).numpy(), rtol=1e-4, atol=1e-5):
             raise WrongAnswerError(f"{name}'s output differs from eager mode's")
-    gc.unfreeze()
 
 
 @contextmanager

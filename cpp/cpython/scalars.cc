@@ -83,12 +83,17 @@ bool IsEqualKey(const void* expected, PyObject* value) {
 
 }  // namespace
 
-bool ProveSameScalar(Witness witness, Cell value, PyObject* expected) {
+[[gnu::flatten]] bool IsSameScalar(const void* expected, PyObject* value) {
+  if (PyUnicode_CheckExact(Cell(expected).object())) return IsSameString(expected, value);
+  if (PyBytes_CheckExact(Cell(expected).object())) return IsSameBytes(expected, value);
+  return value == expected || ProveSameInteger(Witness(), value, Cell(expected).object());
+}
+
+bool NoteSameScalar(Witness witness, Cell value, PyObject* expected) {
   if (value.pinned() && value.object() == expected) return true;
   if (PyLong_CheckExact(expected)) return ProveSameInteger(witness, value, expected);
-  const ReplayedCall same = PyUnicode_CheckExact(expected) ? IsSameString : IsSameBytes;
-  witness.ExpectCall(same, expected, value);
-  return same(expected, value.object());
+  witness.ExpectCall(PyUnicode_CheckExact(expected) ? IsSameString : IsSameBytes, expected, value);
+  return IsSameScalar(expected, value.object());
 }
 
 bool SameConstant(PyObject* first, PyObject* second) {

@@ -9,7 +9,12 @@ namespace sotguard {
 
 // Whether `value` has the type and contents of `expected`: an exact int, str or bytes that
 // outlives the trace.
-bool ProveSameScalar(Witness witness, Cell value, PyObject* expected);
+bool IsSameScalar(const void* expected, PyObject* value);
+bool NoteSameScalar(Witness witness, Cell value, PyObject* expected);
+inline bool ProveSameScalar(Witness witness, Cell value, PyObject* expected) {
+  return witness.recording() ? NoteSameScalar(witness, value, expected)
+                             : IsSameScalar(expected, value.object());
+}
 
 // Whether hashing `value` and comparing it with another such value stays inside CPython.
 bool IsPlainKey(PyObject* value);

@@ -16,20 +16,8 @@ constexpr uint64_t kPaidOff = 256;
 constexpr uint64_t kLongLived = 16'384;
 // Replays before the first bet that pointers have settled. Each bet makes the wait 4 times as long.
 constexpr uint64_t kSettling = 4'096;
-// Hits and misses often take turns, so a refutation may fail this many times running.
-constexpr uint32_t kPatience = 16;
 
 }  // namespace
-
-[[gnu::noinline]] bool Shortcuts::TryRefutation(const Frame& frame) {
-  if (refutation_in_use_->Replay(&frame) != Trace::kHeld) {
-    if (++refutations_in_vain_ == kPatience) refutation_in_use_ = nullptr;
-    return false;
-  }
-  refutations_in_vain_ = 0;
-  CountReplay();
-  return true;
-}
 
 void Shortcuts::NoteEvaluation(std::span<const Rc<Test>> tests, uint32_t begin,
                                const Frame& frame) {

@@ -11,7 +11,16 @@ namespace sotguard {
 class Shortcuts {
  public:
   // Whether a replay shows that a test which has kept missing misses again.
-  bool Refutes(const Frame& frame) { return refutation_in_use_ != nullptr && TryRefutation(frame); }
+  [[gnu::always_inline]] bool Refutes(const Frame& frame) {
+    if (refutation_in_use_ == nullptr) return false;
+    if (refutation_in_use_->Replay(&frame) != Trace::kHeld) {
+      if (++refutations_in_vain_ == kPatience) refutation_in_use_ = nullptr;
+      return false;
+    }
+    refutations_in_vain_ = 0;
+    CountReplay();
+    return true;
+  }
 
   // The trace that alone shows every test to hit, if there is one.
   const Trace* proof() const { return proof_; }
@@ -33,6 +42,9 @@ class Shortcuts {
   void NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame);
 
  private:
+  // Hits and misses often take turns, so a refutation may fail this many times running.
+  static constexpr uint32_t kPatience = 16;
+
   struct Refutation {
     uint32_t position = 0;
     uint32_t misses = 0;
@@ -41,7 +53,6 @@ class Shortcuts {
     PointerHistory history;
   };
 
-  bool TryRefutation(const Frame& frame);
   void StartAfresh();
   void Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
