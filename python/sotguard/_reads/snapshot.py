@@ -18,12 +18,18 @@ from .reach import CodeThatRan
 from .reads import Chain, OwnState, Reads, trace_reads
 from .scopes import Package, Start
 
+# Entries share the guards that they begin with. So few cost less at the end of each entry's own
+# replay than in a shared one.
+FEW_READS = 8
+
 
 class Snapshot(NamedTuple):
     reads: Reads
     of_arguments: Chain
 
     def chain(self) -> Chain:
+        if len(self.reads.chain) <= FEW_READS:
+            return [*self.of_arguments, *self.reads.chain]
         return [*self.reads.chain, *self.of_arguments]
 
 
@@ -124,4 +130,4 @@ class EntryGuards:
             after = self.before_build(arguments)
         if arguments_hold or tallied:
             return Entry(after.chain())
-        return Entry(after.chain(), unfilled=[*after.reads.chain, *before.of_arguments])
+        return Entry(after.chain(), unfilled=Snapshot(after.reads, before.of_arguments).chain())
