@@ -125,6 +125,8 @@ def run_script(source):
     prelude = """
         import gc, os, resource, signal, sys, threading, time
         resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+        # A background job starts with SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         # AddressSanitizer reserves more than any limit.
         if "ASAN_OPTIONS" not in os.environ:
             resource.setrlimit(resource.RLIMIT_DATA, (6 * 2**30, 6 * 2**30))

@@ -166,7 +166,7 @@ class Tracer:
             namespace = self._roots.of_namespace(function.__globals__)
             if not assigns_root and namespace.item(path.name).absence:
                 self._read(namespace.item(path.name), scope.deferred)
-                namespace = self._roots.of_namespace(function.__builtins__)  # type: ignore[attr-defined]
+                namespace = self._roots.of_namespace(function.__builtins__)
             self._apply(scope, use, namespace, Step(False, path.name))
         elif not scope.is_argument:
             self._apply(
