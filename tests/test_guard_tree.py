@@ -364,3 +364,13 @@ def test_a_listing_describes_a_shared_guard_once():
     tree = sg.GuardTree([[equals(local("x"), value)]] * 50)
     assert tree.stringify().count("ValueMatchGuard(the value).check(x)") == 50
     assert len(described) == 1
+
+
+def test_a_shared_guard_that_is_seen_to_be_undone_fails_every_chain():
+    frame = {"x": [1], "y": 2}
+    is_long = sg.GuardNode(sg.LengthMatchGuard(1), [local("x")])
+    empties = sg.GuardNode(sg.LambdaGuard(lambda x: x.clear() or True), [local("x")])
+    head = [is_long, empties]
+    detour = [*head, sg.GuardNode(sg.LambdaGuard(bool), [local("y")])]
+    chains = [[*detour, equals(local("y"), 1)], head, [*detour, equals(local("y"), 2)]]
+    assert sg.GuardTree(chains).lookup(frame) is None

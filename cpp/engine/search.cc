@@ -142,11 +142,14 @@ class Search {
   // User code in a chain that missed may have changed what the tests that it shared had seen.
   [[gnu::noinline]] int Confirm(Node& entry) {
     Workspace& space = runner_.workspace();
-    if (space.doubted == nullptr) return 1;
+    const Node* doubted = doubts_all_ ? &entry : space.doubted;
+    if (doubted == nullptr) return 1;
     space.visited.emplace_back(&entry);
-    for (const Rc<Test>& test : Program::TestsUpTo(*space.doubted)) {
+    for (const Rc<Test>& test : Program::TestsUpTo(*doubted)) {
       const int answer = space.evaluator.Run(*test);
-      if (answer != 1) return answer;
+      if (answer == 1) continue;
+      doubts_all_ = true;
+      return answer;
     }
     return entry.record != nullptr ? 1 : 0;
   }
@@ -154,6 +157,8 @@ class Search {
   const Program& program_;
   Runner runner_;
   uint64_t serial_limit_;
+  // A test that had passed has since missed, and any waiting branch may share it.
+  bool doubts_all_ = false;
 };
 
 Program::Result Program::Find(const Frame& frame) {

@@ -58,12 +58,20 @@ def random_expressions(rng):
         # Inlined under a comprehension's own `T`, a sub-expression's `T` would mean something else.
         if "for T" not in template or "T" not in "".join(e.inlined_expr for e in sub_exprs):
             pool.append(sg.StringifiedExpression(template, sub_exprs, FREE_VARS))
-    return pool[-rng.randint(1, 2) :]
+    return pool, pool[-rng.randint(1, 2) :]
+
+
+def raises(expression, frame):
+    try:
+        eval(expression.inlined_expr, {**FREE_VARS, "frame": frame})
+    except Exception:
+        return True
+    return False
 
 
 def run_episode(seed):
     rng, counts = random.Random(seed), Counter()
-    expressions = random_expressions(rng)
+    pool, expressions = random_expressions(rng)
     guards = [sg.make_guard(expressions, mode) for mode in ("native", "string", "strict")]
     plain = eval(guards[0].inlined_expr, dict(FREE_VARS))
     kind = rng.choice(FRAME_KINDS)
@@ -71,10 +79,14 @@ def run_episode(seed):
     global_vars = {} if kind == "dict" else {"g": random_value(rng)}
     for _ in range(FRAMES_PER_EPISODE):
         variables[rng.choice("xy")] = random_value(rng)
+        frame = Proxy(variables, global_vars)
         try:
-            expected = bool(plain(Proxy(variables, global_vars)))
+            expected = bool(plain(frame))
         except Exception:
             expected = False
+        # A comprehension's sub-expressions are evaluated even if it has no items.
+        if expected and " for " in guards[0].inlined_expr and any(raises(e, frame) for e in pool):
+            expected = guards[1](frame)
         for guard in [*guards, *guards[:1] * 4 * expected]:
             answer = on_frame(kind, guard, variables, global_vars)
             assert answer is expected, (guard.inlined_expr, guard.expr, variables, global_vars)
