@@ -20,8 +20,8 @@ MODEL_NAMES = ("resnet18", "mobilenet_v2", "LSTM", "transformer decoder", "GPT")
 WARM_UP_CALLS = 24
 TIMED_CALLS = 40
 REPEATS_WHEN_WARM = 5
-# One first call can take twice as long as the next, in either mode.
 FIRST_CALLS_PER_ROUND = 3
+STACK_SHIFT = 300
 
 
 @dataclass
@@ -60,15 +60,27 @@ def _samples(name: str, effort: Effort) -> dict[str, Samples]:
     # Whichever mode ran first would pay for Paddle's lazy imports and caches.
     _run(name, Samples(), hits=False)
     for round_number in range(effort.slow_rounds * FIRST_CALLS_PER_ROUND):
+        run = _shifted(_run, round_number * STACK_SHIFT)
         hits = round_number % FIRST_CALLS_PER_ROUND == 0
         sotguard.paddle.install()
         try:
-            _run(name, ours, hits)
+            run(name, ours, hits)
         finally:
             sotguard.paddle.uninstall()
-        _run(name, default, hits)
+        run(name, default, hits)
     gc.unfreeze()
     return {"sotguard": ours, "Paddle": default}
+
+
+def _shifted(function: Callable[..., None], words: int) -> Callable[..., None]:
+    """Calls `function` that much further up Python's stack.
+
+    CPython maps and unmaps memory whenever calls cross a block of that stack. Where this falls in
+    a loop of Paddle's translator, a first call takes up to 70% longer, in either mode.
+    """
+    padding = "".join(f", unused{n}=None" for n in range(words))
+    shifted: Callable[..., None] = eval(f"lambda *args{padding}: f(*args)", {"f": function})
+    return shifted
 
 
 def _run(name: str, samples: Samples, hits: bool) -> None:
