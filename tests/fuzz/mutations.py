@@ -31,7 +31,7 @@ from .objects import (
 from .paths import Attribute, Item, Scope
 
 # What a mutation raises when an earlier one has left the object unfit for it.
-_UNFIT = (AttributeError, LookupError, NameError, TypeError, ValueError)
+_UNFIT = (AttributeError, LookupError, NameError, OverflowError, TypeError, ValueError)
 
 
 def _assign(step, owner, value):
