@@ -106,10 +106,7 @@ Rc<Expr> Interner::InternExpr(const ExprSpec& spec, bool by_value, std::span<Rc<
   expr->operands.assign(operands.begin(), operands.end());
   expr->hash = hash;
   exprs_.Insert(expr.get());
-  has_seen_globals_ |=
-      spec.kind == ExprKind::kGlobal ||
-      (spec.kind == ExprKind::kAttribute && operands[0]->kind == ExprKind::kFrame &&
-       PyUnicode_CompareWithASCIIString(payload, "f_globals") == 0);
+  has_seen_globals_ |= spec.kind == ExprKind::kGlobal || IsFrameGlobals(*expr);
   return expr;
 }
 

@@ -66,6 +66,12 @@ struct Expr : Counted {
   Expr* next_in_table = nullptr;
 };
 
+// `frame.f_globals`, which a trace reads from the Frame, so the lookup must have fetched it.
+inline bool IsFrameGlobals(const Expr& expr) {
+  return expr.kind == ExprKind::kAttribute && expr.operands[0]->kind == ExprKind::kFrame &&
+         PyUnicode_CompareWithASCIIString(expr.payload.ptr(), "f_globals") == 0;
+}
+
 struct Test : Counted {
   ~Test();
 

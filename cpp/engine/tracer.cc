@@ -104,8 +104,7 @@ void Tracer::SeedFrom(Expr& expr) {
 }
 
 Traced Tracer::Step(const Expr& expr, std::span<const Traced> operands) {
-  if (expr.kind == ExprKind::kAttribute && expr.operands[0]->kind == ExprKind::kFrame &&
-      IsNamed(expr, "f_globals")) {
+  if (IsFrameGlobals(expr)) {
     const Cell globals = witness_.Follow(frame_, offsetof(Frame, globals));
     return globals ? Traced{Traced::kObject, globals, {}} : Traced{};
   }
