@@ -25,6 +25,13 @@ def warm_up(function, *args, **kwargs):
     return answer
 
 
+def settle(function, *args):
+    """As `warm_up`, where the first two builds may only find out which far code runs."""
+    function(*args)
+    function(*args)
+    return warm_up(function, *args)
+
+
 def constant(value):
     """An entry that answers what the builder saw, so that a wrong hit gives a wrong answer."""
     return lambda *args, **kwargs: value

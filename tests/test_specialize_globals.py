@@ -8,7 +8,7 @@ import types
 import weakref
 
 import pytest
-from specializing import builds, module_from, warm_up
+from specializing import builds, module_from, settle, warm_up
 
 import sotguard as sg
 from sotguard._reads import reach
@@ -63,6 +63,9 @@ class Evaluator(ast.NodeVisitor):
 class Inheritor(Settings):
     pass
 
+class Limitless(Settings):
+    LIMIT = None
+
 @functools.singledispatch
 def lower(node):
     return 0
@@ -73,6 +76,9 @@ class Emitter:
         return getattr(self, "write_" + op)()
     def write_h(self):
         return SCALE
+
+class SubEmitter(Emitter):
+    pass
 
 @dataclasses.dataclass
 class Record:
@@ -90,6 +96,8 @@ cycle.append(cycle)
 
 def helper(offset=0, *, gain=1):
     return SCALE * gain + offset
+def never_called():
+    pass
 def outer():
     return helper()
 def current():
@@ -136,12 +144,12 @@ def inner():
 """
 
 
-def world_with(body):
+def world_with(body, first="pass"):
     """A module whose specialised `f(x="h")` has this body, or answers this expression."""
     if "return" not in body:
         body = f"return constant({body})"
     body = textwrap.indent(inspect.cleandoc(body), "    ")
-    return module_from(f"{WORLD}\n@specialize\ndef f(x='h'):\n{body}")
+    return module_from(f"{WORLD}\n@specialize\ndef f(x='h'):\n    {first}\n{body}")
 
 
 @pytest.mark.parametrize(
@@ -189,6 +197,14 @@ def world_with(body):
         ("lower(1)", "lower.register(int, lambda node: 1)"),
         ("Inheritor().limit()", "Inheritor.limit = lambda self: 9"),
         ("Inheritor().limit()", "Inheritor.LIMIT = 9"),
+        ("Inheritor().doubled", "Inheritor.doubled = 9"),
+        ("Inheritor().limit()", "Inheritor.__bases__ = (Limitless,)"),
+        ("bool(Settings())", "Settings.__bool__ = lambda self: False"),
+        ("hasattr(Settings(), 'limit')", "del Settings.limit"),
+        ("entry = Settings().limit\nreturn entry", "Settings.limit = lambda self: 9"),
+        ("SubEmitter().emit(x)", "SubEmitter.write_h = lambda self: 9"),
+        ("Evaluator().visit(ast.Name('n'))", "Evaluator.visit_Name = lambda self, node: 9"),
+        ("Evaluator().visit(ast.Name('n'))", "Evaluator.generic_visit = lambda self, node: 9"),
         ("MODE.name", "MODE = Mode.SLOW"),
         ("Emitter().emit(x)", "SCALE = 3"),
         ("Evaluator().visit(ast.Constant(1))", "SCALE = 3"),
@@ -257,12 +273,15 @@ def world_with(body):
         ),
     ],
 )
-@pytest.mark.parametrize("prime", [warm_up, lambda function: function()], ids=["warm", "cold"])
-def test_a_change_to_what_the_builder_reads_is_seen(prime, body, change):
-    module = world_with(body)
-    before = prime(module.f)
+@pytest.mark.parametrize("state", ["warm", "cold", "far"])
+def test_a_change_to_what_the_builder_reads_is_seen(monkeypatch, state, body, change):
+    module = world_with(body, "x or never_called()" if state == "far" else "pass")
+    call = settle if state == "far" else warm_up
+    if state == "far":
+        monkeypatch.setattr(reach, "NEAREST_FUNCTIONS", 1)
+    before = module.f() if state == "cold" else call(module.f)
     exec(change, vars(module))
-    assert warm_up(module.f) == module.f.__wrapped__()() != before
+    assert call(module.f) == module.f.__wrapped__()() != before
 
 
 @pytest.mark.parametrize(
@@ -337,6 +356,9 @@ def test_other_changes_cause_no_miss(body, change):
         "setattr(cfg, 'runs', cfg.runs + 1)",
         "Settings.LIMIT += 1; Settings().limit()",
         "record.uses += 1; repr(record)",
+        "setattr(Settings, f'kernel_{x}', x); Settings().limit()",
+        "Settings.is_ready = True; Settings().limit()",
+        "Settings().__reduce_ex__(2)",
     ],
 )
 def test_the_builders_own_writes_cause_no_misses(statements):

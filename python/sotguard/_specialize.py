@@ -140,9 +140,10 @@ class _Specializer:
                 raise TypeError(
                     f"the builder {self._name} must return a callable, not {type(built).__name__}"
                 )
-            chain, unfilled = self._guards.after_build(snapshot, arguments)
-            if clears != self._clears:
+            entry = self._guards.after_build(snapshot, arguments)
+            if entry is None or clears != self._clears:
                 return built
+            chain, unfilled = entry
             is_stored = self._reporter.store(self._name, self._cache, arguments, chain, built)
             if is_stored and unfilled:
                 self._cache.add(unfilled, built)

@@ -3,7 +3,7 @@
 from ._builder import ChainBuilder, guards_for
 from ._containers import keys_of
 from ._dispatch import is_plain_data
-from ._layout import class_attribute
+from ._layout import class_attribute, is_mutable_class
 from ._options import Dynamic, check_options
 from ._user_rules import Place, register_rule
 from ._values import can_be_dynamic
@@ -19,6 +19,7 @@ __all__ = [
     "check_options",
     "class_attribute",
     "guards_for",
+    "is_mutable_class",
     "is_plain_data",
     "keys_of",
     "register_rule",

@@ -7,15 +7,18 @@ from enum import Enum
 from types import (
     BuiltinMethodType,
     FunctionType,
+    GetSetDescriptorType,
     MappingProxyType,
     MemberDescriptorType,
+    MethodDescriptorType,
     MethodType,
     ModuleType,
+    WrapperDescriptorType,
 )
 
 import numpy as np
 
-from .._derive import class_attribute
+from .._derive import class_attribute, is_mutable_class
 from .bytecode import COMPUTED_ITEM, Step
 from .places import Place
 from .scopes import Package, unwrapped
@@ -64,6 +67,13 @@ def is_called_unseen(name: str, member: object, foreign_bases: Iterable[type]) -
         return not name.startswith("__annotate")
     stem = name.partition("_")[0]
     return any(name in vars(base) or stem in vars(base) for base in foreign_bases)
+
+
+def is_worth_reading(cls: type, member: object) -> bool:
+    """False for the storage of instances, and for a method that cannot be replaced."""
+    if isinstance(member, MethodDescriptorType | WrapperDescriptorType):
+        return is_mutable_class(cls)
+    return not isinstance(member, MemberDescriptorType | GetSetDescriptorType)
 
 
 def field_names(instance: object) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import types
 from collections import ChainMap, UserDict, deque
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
@@ -38,6 +39,7 @@ _ATOMS = (NoneType, bool, int, float, complex, str, bytes, range)
 _MAPPINGS = (dict, MappingProxyType, UserDict, ChainMap)
 _SEQUENCES = (list, tuple, deque)
 _CONTEXT_VALUE = Step(True, "get()")
+_NAMESPACE = Step(True, "vars()")
 _UNSET = object()
 
 
@@ -119,6 +121,14 @@ class Place:
             value = self.value.get(_UNSET)
             self._children[_CONTEXT_VALUE] = Place(expr, value, self, _CONTEXT_VALUE)
         return self._children[_CONTEXT_VALUE]
+
+    def namespace(self) -> Place:
+        """The dict of this class, which the engine reads in place, unlike the proxy around it."""
+        if _NAMESPACE not in self._children:
+            (attributes,) = gc.get_referents(vars(self.value))
+            expr = ExternVarExprNode(f"vars({self.value.__qualname__})", attributes)
+            self._children[_NAMESPACE] = Place(expr, attributes, self, _NAMESPACE)
+        return self._children[_NAMESPACE]
 
     def drop_descendants(self) -> None:
         pending = [self]

@@ -48,6 +48,8 @@ class CodeThatRan:
                 sys.setprofile(previous)
             else:  # the builder installed its own
                 self._may_be_any = True
+            # Within a debugger or a profiler Python reports no calls, not even the builder's.
+            self._may_be_any |= not ran
             self._codes.update(ran.values())
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from .._core import GuardNodeBase, GuardTree
-from .._derive import ChainBuilder, Field, MutableObject
+from .._derive import ChainBuilder, Field
 from .reach import CodeThatRan, Reach
 from .requirements import Requirement
 from .scopes import Start
@@ -48,6 +48,11 @@ class Watched(NamedTuple):
         return cls(place.key, nodes, is_blank, writes.accumulate_in(place), lineage)
 
 
+def _runs_python(requirement: Requirement) -> bool:
+    is_content = requirement.node is None
+    return is_content and any(each.is_made_on_demand for each in requirement.place.lineage())
+
+
 class Reads:
     """The outcome of one trace. It holds guards, and none of the values that were traced."""
 
@@ -57,22 +62,24 @@ class Reads:
         self.written = written_names(tracer.reach.followed.values())
         self.reach = tracer.reach
         self.watched: list[Watched] = []
-        self.objects: list[MutableObject] = []
-        fixed = ChainBuilder(ignored.fields)
-        for requirement in tracer.requirements:
+        whole, changeable = ChainBuilder(ignored.fields), []
+        # What several paths share is guarded through the first, so those that run Python go last.
+        for requirement in sorted(tracer.requirements, key=_runs_python):
             if ignored.fields and requirement.place.is_within(ignored.fields):
                 continue
             if requirement.is_structure or tracer.writes.may_change(requirement.place):
-                alone = ChainBuilder(ignored.fields)
-                requirement.add_to(alone)
-                self.objects += alone.mutable_objects()
-                self.watched.append(Watched.of(requirement, alone.finish(), tracer.writes))
+                changeable.append(requirement)
             else:
-                requirement.add_to(fixed)
-        self.objects += fixed.mutable_objects()
+                requirement.add_to(whole)
         # For everything that the builder has no way to change.
-        self.fixed = fixed.finish()
-        self.chain = [*(node for each in self.watched for node in each.nodes), *self.fixed]
+        self.fixed = whole.so_far()
+        for requirement in changeable:
+            alone = ChainBuilder(ignored.fields)
+            requirement.add_to(alone)
+            self.watched.append(Watched.of(requirement, alone.finish(), tracer.writes))
+            requirement.add_to(whole)
+        self.objects = whole.mutable_objects()
+        self.chain = whole.finish()
         self._tree = GuardTree([self.chain])
 
     def hold(self) -> bool:
@@ -86,7 +93,7 @@ class Reads:
 
 def trace_reads(builder: object, start: Start, ignored: OwnState, ran: CodeThatRan) -> Reads:
     while True:
-        with closing(Tracer(builder, start.package, ignored.places, Reach(ran))) as tracer:
+        with closing(Tracer(builder, start, ignored.places, Reach(ran))) as tracer:
             tracer.trace(start)
             # The returned callable cannot be watched, so its counters and logs count as seen.
             data = (each.place for each in tracer.requirements if each.node is None)

@@ -134,10 +134,16 @@ class Start:
     parameters: dict[str, type] | None
     classes: list[type]
     functions: list[FunctionType]
+    # The ids of the classes whose attributes are guarded along with the arguments.
+    guarded_classes: frozenset[int]
 
     @classmethod
     def of(
-        cls, package: Package, arguments: Mapping[str, object] | None, reachable: Iterable[object]
+        cls,
+        package: Package,
+        arguments: Mapping[str, object] | None,
+        reachable: Iterable[object],
+        guarded_classes: Iterable[type],
     ) -> Start:
         classes: dict[int, type] = {}
         functions: dict[tuple[int, int], FunctionType] = {}
@@ -152,7 +158,8 @@ class Start:
         parameters = None
         if arguments is not None:
             parameters = {name: type(v) for name, v in arguments.items() if type(v) in package}
-        return cls(package, parameters, list(classes.values()), list(functions.values()))
+        guarded = frozenset(id(base) for each in guarded_classes for base in each.__mro__)
+        return cls(package, parameters, list(classes.values()), list(functions.values()), guarded)
 
     @property
     def key(self) -> object:
@@ -160,5 +167,6 @@ class Start:
         return (
             {name: ref(cls) for name, cls in (self.parameters or {}).items()},
             [(ref(base), list(vars(base))) for cls in self.classes for base in cls.__mro__],
+            self.guarded_classes,
             [(ref(each.__code__), id(each.__globals__)) for each in self.functions],
         )

@@ -80,10 +80,12 @@ class EntryGuards:
         tallies = self._tallies
         chain = ChainBuilder(tallies)
         chain.add_arguments(arguments, self._static, self._dynamic)
+        nodes = chain.so_far()
         start = Start.of(
             Package(self._builder),
             arguments if self._binds_to_builder else None,
-            _code_behind(chain.so_far(), arguments),
+            _code_behind(nodes, arguments),
+            (node.guard.expected for node in nodes if isinstance(node.guard, ClassMatchGuard)),
         )
         reads = self._reads_from(start)
         # These arguments can lead to code that does read such a field.
@@ -104,10 +106,13 @@ class EntryGuards:
     def during_build(self, before: Snapshot) -> AbstractContextManager[None]:
         return self._ran.watch() if before.reads.reach.passed_over else nullcontext()
 
-    def after_build(self, before: Snapshot, arguments: dict[str, Any]) -> Entry:
+    def after_build(self, before: Snapshot, arguments: dict[str, Any]) -> Entry | None:
+        """None if the build may have run far code whose reads were not guarded beforehand."""
         reads = before.reads
-        arguments_hold = holds(before.of_arguments, arguments)
-        if arguments_hold and reads.hold():
+        if not reads.reach.is_current():
+            return None
+        arguments_hold, reads_hold = holds(before.of_arguments, arguments), reads.hold()
+        if arguments_hold and reads_hold:
             return Entry(before.chain())
         changed = [each for each in reads.watched if not holds(each.nodes, arguments)]
         initialised = {each.key for each in changed if each.is_blank}
@@ -128,6 +133,9 @@ class EntryGuards:
         }:
             self._own = self._own.plus(growing)
             after = self.before_build(arguments)
+        # What the build filled in can lead to far code, which it may have run as well.
+        if not reads_hold and (reads.reach.passed_over or after.reads.reach.passed_over):
+            return None
         if arguments_hold or tallied:
             return Entry(after.chain())
         return Entry(after.chain(), unfilled=Snapshot(after.reads, before.of_arguments).chain())

@@ -15,13 +15,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from types import (
-    FunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
+from types import FunctionType, MethodType, ModuleType
 
 import numpy as np
 
@@ -41,17 +35,18 @@ from .bytecode import (
     paths_in,
     uses_in,
 )
+from .classes import Classes
 from .kinds import (
     callable_parts,
     field_names,
     function_behind,
     is_bound_method,
-    is_called_unseen,
     is_fixed_part,
     is_instances_own,
     is_lookup_method,
     is_mutating_method,
     is_package,
+    is_worth_reading,
     stands_for_instance,
     stored_step,
     submodules_field,
@@ -61,7 +56,7 @@ from .places import Place
 from .reach import Reach
 from .requirements import Requirements
 from .roots import Roots
-from .scopes import AnyItem, Package, Scope, Start, Variable, key_of, unwrapped
+from .scopes import AnyItem, Scope, Start, Variable, key_of, unwrapped
 from .writes import (
     MUTATING_METHODS,
     WRITING_METHODS,
@@ -86,17 +81,18 @@ class Tracer:
     """One pass over a builder and the code that it reaches. Places in `ignored` are not read."""
 
     def __init__(
-        self, builder: object, package: Package, ignored: Container[Hashable], reach: Reach
+        self, builder: object, start: Start, ignored: Container[Hashable], reach: Reach
     ) -> None:
         self.reach = reach
         self.writes = Writes()
         self.requirements = Requirements(self.writes, ignored)
         self._builder = builder
         self._ignored = ignored
-        self._package = package
+        self._package = start.package
         self._tasks: deque[Callable[[], object]] = deque()
         self._done: set[Hashable] = set()
         self._roots = Roots(builder)
+        self._classes = Classes(start, self._roots, self.requirements, ignored)
         self._variables: dict[tuple[Scope, str], Variable] = defaultdict(Variable)
         self._names = Mentions(self._tasks.append)
         self._fields_read = Mentions(self._tasks.append)
@@ -545,17 +541,14 @@ class Tracer:
     def _follow_class(self, cls: type) -> None:
         if not self._is_first("class", id(cls)):
             return
-        own = [base for base in cls.__mro__ if base in self._package]
-        foreign = [base for base in cls.__mro__ if base not in self._package]
-        for base in own:
-            for name, member in list(vars(base).items()):
-                # Looking it up on `cls` as well notices an override that is added later.
-                for owner in (base,) if self.reach.passed_over else (base, cls):
-                    read = functools.partial(self._read_member, self._roots.of_class(owner), name)
-                    if is_called_unseen(name, member, foreign):
-                        self._later(read)
-                    elif self._is_first("member", id(owner), name):
-                        self._names.upon(name, read)
+        is_large = bool(self.reach.passed_over)
+        for owner, name, is_called_unseen in self._classes.members(cls, of_large_package=is_large):
+            if self._is_first("member", owner, name, is_called_unseen):
+                read = functools.partial(self._read_member, owner, name)
+                if is_called_unseen:
+                    self._later(read)
+                else:
+                    self._names.upon(name, read)
 
     def _follow_instance(self, place: Place, deferred: bool) -> None:
         """Likewise for fields: an object can travel in ways that are not followed, as `*args`."""
@@ -573,15 +566,17 @@ class Tracer:
 
     def _read_member(self, cls: Place, name: str) -> None:
         member = class_attribute(cls.value, name)
-        if isinstance(member, MemberDescriptorType | GetSetDescriptorType):  # instance storage
+        if not is_worth_reading(cls.value, member):
             return
         function = function_behind(member)
-        if function and function in self._package and not self.reach.admits(function.__code__):
-            return
         deferred = name == "__call__"  # the builder may be returning the instance
         if isinstance(member, functools.cached_property):  # whose `__get__` would run on each hit
             member, place = member.func, self._roots.named(name, member, cls.key)
         else:
             place = cls.attribute(name)
-        self._read(place, deferred)
-        self._bind_self(member, cls, deferred)
+        if function and function in self._package and not self.reach.admits(function.__code__):
+            # The builder may hand it on without running it.
+            self._read_identity(place.attribute("__func__") if place.is_made_on_demand else place)
+        else:
+            self._read(place, deferred)
+            self._bind_self(member, cls, deferred)
