@@ -8,9 +8,18 @@ namespace {
 // A shorter run does not pay for entering its own loop.
 constexpr ptrdiff_t kShortestRun = 3;
 
+// A longer mix of kinds is more than a branch predictor can learn.
+constexpr size_t kMostSpecialized = 1024;
+
+Op Specialized(Op fact) {
+  if (fact.kind != Op::kLoad || fact.rotation != 0) return fact;
+  if (fact.span == 0 && fact.target == kUnusedRegister) fact.kind = Op::kEqual;
+  if (fact.low == 1 && fact.span == UINT64_MAX - 1) fact.kind = Op::kFollow;
+  return fact;
+}
+
 bool IsPinnedWord(const Op& fact) {
-  return fact.kind == Op::kLoad && fact.source == 0 && fact.span == 0 &&
-         fact.target == kUnusedRegister;
+  return fact.source == 0 && Specialized(fact).kind == Op::kEqual;
 }
 
 }  // namespace
@@ -29,6 +38,7 @@ Trace::Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const voi
     while (pinned_.size() % kWordsAtOnce != 0) pinned_.push_back(pinned_.back());
     ops_.push_back({.low = start, .span = pinned_.size(), .kind = Op::kPinnedRun});
   }
+  if (ops_.size() <= kMostSpecialized) std::ranges::transform(ops_, ops_.begin(), Specialized);
   first_fact_.push_back(facts.size());
   ops_.push_back({.kind = Op::kEnd});
   ops_.shrink_to_fit();

@@ -30,6 +30,9 @@ struct PinnedWord {
 
 struct Op {
   enum Kind : uint8_t {
+    // kLoad's commonest cases, which take half its work: the word is `low`; the word is not null.
+    kEqual,
+    kFollow,
     // target = *(source + offset), which after rotation lies in [low, low + span].
     kLoad,
     // The pinned words from index `low` up to index `span`.
@@ -77,13 +80,28 @@ class Trace {
 uint32_t Trace::Replay(const void* root) const {
   registers[kRootRegister] = reinterpret_cast<uintptr_t>(root);
   const Op* op = ops_.data();
+  const auto loaded = [&] { return WordAt(registers[op->source] + op->offset); };
+  const auto this_fact = [&] { return first_fact_[op - ops_.data()]; };
   for (;; ++op) {
-    if (op->kind == Op::kLoad) {
-      const uintptr_t word = WordAt(registers[op->source] + op->offset);
-      if (std::rotl(word, op->rotation) - op->low > op->span) [[unlikely]] {
+    if (op->kind == Op::kEqual) {
+      if (loaded() != op->low) [[unlikely]] {
+        break;
+      }
+    } else if (op->kind == Op::kFollow) {
+      const uintptr_t word = loaded();
+      if (word == 0) [[unlikely]] {
         break;
       }
       registers[op->target] = word;
+    } else if (op->kind == Op::kLoad) {
+      for (;; ++op) {
+        const uintptr_t word = loaded();
+        if (std::rotl(word, op->rotation) - op->low > op->span) [[unlikely]] {
+          return this_fact();
+        }
+        registers[op->target] = word;
+        if (op[1].kind != Op::kLoad) break;
+      }
     } else if (op->kind == Op::kEnd) {
       return kHeld;
     } else if (op->kind == Op::kPinnedRun) {
@@ -94,7 +112,7 @@ uint32_t Trace::Replay(const void* root) const {
 #pragma GCC unroll 4
         for (size_t i = 0; i < kWordsAtOnce; ++i, ++word) {
           if (WordAt(word->address) != word->expected) [[unlikely]] {
-            return first_fact_[op - ops_.data()] + (word - pinned_.data() - op->low);
+            return this_fact() + (word - pinned_.data() - op->low);
           }
         }
       } while (word != end);
@@ -109,7 +127,7 @@ uint32_t Trace::Replay(const void* root) const {
       break;
     }
   }
-  return first_fact_[op - ops_.data()];
+  return this_fact();
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
