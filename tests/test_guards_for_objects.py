@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import gc
 import logging
+import operator
 import random
+import struct
 import threading
 import types
 import weakref
@@ -15,6 +17,40 @@ from checking import Object, raising
 from deriving import assert_derived, assert_ignores, assert_notices, assert_value
 
 import sotguard as sg
+
+
+@pytest.mark.parametrize(
+    ("module", "kind", "dtype", "other"),
+    [
+        *(
+            (module, *case)
+            for module in ("numpy", "torch", "paddle", "jax.numpy")
+            for case in [("finfo", "float32", "float16"), ("iinfo", "int8", "uint8")]
+        ),
+        ("torch", "finfo", "bfloat16", "float16"),
+        ("torch", "iinfo", "quint8", "uint8"),
+    ],
+)
+def test_the_fresh_limits_of_a_dtype_hit(module, kind, dtype, other):
+    module = pytest.importorskip(module)
+    first, fresh, different = (
+        getattr(module, kind)(getattr(module, name)) for name in (dtype, dtype, other)
+    )
+    assert_value(first, hits=[fresh], misses=[different, None])
+
+
+@pytest.mark.parametrize(
+    ("make", "argument", "other"),
+    [
+        (struct.Struct, "i", "f"),
+        (operator.itemgetter, 1, True),
+        (operator.attrgetter, "a.b", "a.c"),
+        (lambda value: operator.methodcaller("sum", axis=value), 0, 1),
+        (lambda order: np.ones((2, 2), order=order).flags, "C", "F"),
+    ],
+)
+def test_a_fresh_value_written_in_c_hits(make, argument, other):
+    assert_value(make(argument), hits=[make(argument)], misses=[make(other)])
 
 
 @pytest.mark.parametrize("options", [{}, {"slots": True}, {"frozen": True}])

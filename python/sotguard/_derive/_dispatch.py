@@ -5,7 +5,9 @@ import dataclasses
 import datetime
 import functools
 import numbers
+import operator
 import pathlib
+import struct
 import threading
 import types
 import weakref
@@ -21,7 +23,14 @@ from ._layout import Layout
 from ._objects import guard_identity, guard_object
 from ._tensors import guard_tensor
 from ._user_rules import has_user_rule, with_user_rule
-from ._values import SCALARS, by_equality, by_parts, guard_opaque, guard_scalar
+from ._values import (
+    SCALARS,
+    by_equality,
+    by_parts,
+    guard_equal_to_example,
+    guard_opaque,
+    guard_scalar,
+)
 from ._walk import Rule
 
 # The nearest base class that is listed decides.
@@ -49,6 +58,13 @@ _RULES: dict[type, Rule] = {
     datetime.time: by_equality("tzinfo", "fold"),
     # Its slots are caches that fill as it is used.
     pathlib.PurePath: by_equality(),
+    # Values that have no `==`, or that cannot be copied for it.
+    struct.Struct: by_parts("format"),
+    type(np.empty(0).flags): by_parts("num"),
+    **{
+        cls: by_parts(cls.__reduce__)
+        for cls in (operator.attrgetter, operator.itemgetter, operator.methodcaller)
+    },
     types.FunctionType: guard_function,
     types.CellType: guard_cell,
     types.MethodType: by_parts("__func__", "__self__"),
@@ -69,6 +85,11 @@ _RULES: dict[type, Rule] = {
 _RULES_BY_NAME: dict[str, Rule] = {
     # Equal decimals can differ in sign and precision.
     "decimal.Decimal": by_parts(str),
+    **dict.fromkeys(["torch.finfo", "torch.iinfo"], guard_equal_to_example),
+    **dict.fromkeys(
+        ["paddle.base.libpaddle.finfo", "paddle.base.libpaddle.iinfo"],
+        by_parts("dtype", "bits", "min", "max"),
+    ),
     # A JAX random key has no `__dlpack__`, and keeps its array in a field.
     **dict.fromkeys(
         ["jax._src.prng.PRNGKeyArray", "jax._src.random.prng.PRNGKeyArray"], guard_object

@@ -1,6 +1,8 @@
 """Rules for scalars, and for types written in C whose state no field shows."""
 
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,12 @@ def by_equality(*unequal_parts: str) -> Rule:
             guard_instance(walk, site, layout, layout.type_guard)
 
     return guard_equal
+
+
+def guard_equal_to_example(walk: Walk, site: Site, layout: Layout) -> None:
+    """For a type that is known to be immutable, though it can be neither hashed nor copied."""
+    is_equal = _core.LambdaGuard(partial(operator.eq, site.value))
+    walk.guard_leaf(site, _core.GuardGroup([layout.type_guard, is_equal]))
 
 
 def guard_opaque(walk: Walk, site: Site, layout: Layout) -> None:
