@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import reprlib
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,6 +20,12 @@ _VALUE_CHARS = 200
 _LIST_ITEMS = 12
 _MAX_INDENT = 40
 _DOT_LINE_CHARS = 100
+
+
+class NamedReference(weakref.ref[Any]):
+    """A call of it is spelt as the name of its referent."""
+
+    name: str
 
 
 def _clip(text: str, limit: int) -> str:
@@ -124,6 +131,8 @@ class _Paths:
                 return f"not {self._tight(operands[0])}"
             case _core.UnaryExprNode():
                 return f"{node.name}{self._tight(operands[0])}"
+            case _core.CallExprNode(value=NamedReference(name=name)):
+                return name
             case _core.CallExprNode():
                 return f"{_function_name(node.value)}({', '.join(map(self._text, operands))})"
             case _core.FrameExprNode():

@@ -3,7 +3,7 @@
 from ._builder import ChainBuilder, guards_for
 from ._containers import keys_of
 from ._dispatch import is_plain_data
-from ._layout import class_attribute, is_mutable_class
+from ._layout import class_attribute, defining_class, is_mutable_class
 from ._options import Dynamic, check_options
 from ._user_rules import Place, register_rule
 from ._values import can_be_dynamic
@@ -18,6 +18,7 @@ __all__ = [
     "can_be_dynamic",
     "check_options",
     "class_attribute",
+    "defining_class",
     "guards_for",
     "is_mutable_class",
     "is_plain_data",

@@ -32,6 +32,7 @@ from .._core import (
     TypeMatchGuard,
 )
 from .._derive import Field
+from .._describe import NamedReference
 from .bytecode import Step
 
 _ATOMS = (NoneType, bool, int, float, complex, str, bytes, range)
@@ -80,6 +81,8 @@ class Place:
         self.parent = parent
         self._label = label
         self.depth: int = parent.depth + 1 if parent else 0
+        # Its guards must not keep the value at its root alive.
+        self.is_weak: bool = parent.is_weak if parent else isinstance(expr, CallExprNode)
         # Names this place from one build to the next.
         self.key: Hashable = (parent.key, label) if parent else label
         # Names the storage behind it, whatever path leads there.
@@ -92,6 +95,12 @@ class Place:
     def root(cls, label: str, value: object, home: Hashable = None) -> Place:
         """`home` tells apart roots that have the same label."""
         return cls(ExternVarExprNode(label, value), value, None, (label, home))
+
+    @classmethod
+    def weak_root(cls, label: str, value: object, home: Hashable = None) -> Place:
+        reference = NamedReference(value)
+        reference.name = label
+        return cls(CallExprNode(reference, []), value, None, (label, home))
 
     def attribute(self, name: str) -> Place:
         return self.child(Step(True, name))
@@ -124,6 +133,8 @@ class Place:
 
     def namespace(self) -> Place:
         """The dict of this class, which the engine reads in place, unlike the proxy around it."""
+        if self.is_weak:  # the dict refers to the class
+            return self.attribute("__dict__")
         if _NAMESPACE not in self._children:
             (attributes,) = gc.get_referents(vars(self.value))
             expr = ExternVarExprNode(f"vars({self.value.__qualname__})", attributes)

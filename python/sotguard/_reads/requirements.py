@@ -12,6 +12,7 @@ from .._core import (
     IdMatchGuard,
     LacksKeyGuard,
     TensorMatchGuard,
+    TypeMatchGuard,
 )
 from .._derive import ChainBuilder, is_plain_data
 from .places import Place
@@ -52,7 +53,12 @@ class Requirements:
         self._found.setdefault((place, None), Requirement(place, None))
 
     def identity(self, place: Place) -> None:
-        self._add(place, IdMatchGuard(place.value))
+        if place.is_weak and type(place.value) is property:  # which cannot be held weakly
+            self._add(place, TypeMatchGuard(property))
+            for name in "fget", "fset", "fdel":
+                self.identity(place.attribute(name))
+        else:
+            self._add(place, IdMatchGuard(place.value))
 
     def metadata(self, tensor: Place) -> None:
         self._add(tensor, TensorMatchGuard(tensor.value))

@@ -1,22 +1,53 @@
 """The places that paths start from: namespaces, classes and cells."""
 
+import functools
+import sys
 from collections.abc import Hashable
 from types import FunctionType
 from typing import Any
 
+from .kinds import function_behind
 from .places import Place
+from .scopes import Start, closure_values
+
+
+def _is_made_on_the_fly(cls: type) -> bool:
+    """Whether no module keeps the class under its name."""
+    holder: object = sys.modules.get(cls.__module__)
+    for name in cls.__qualname__.split("."):
+        holder = getattr(holder, "__dict__", {}).get(name)
+    return holder is not cls
+
+
+def _short_lived(start: Start) -> set[int]:
+    """The ids of the classes made on the fly that arguments are or hold, and of their methods."""
+    bases = (base for cls in start.classes for base in cls.__mro__ if base in start.package)
+    classes = [c for c in bases if id(c) not in start.guarded_classes and _is_made_on_the_fly(c)]
+    found = set(map(id, classes))
+    pending = [member for cls in classes for member in vars(cls).values()]
+    while pending:
+        member = pending.pop()
+        is_cached = isinstance(member, functools.cached_property)
+        function = function_behind(member.func if is_cached else member)
+        if function and id(function) not in found:
+            found.add(id(function))
+            pending += closure_values(function)
+    return found
 
 
 class Roots:
     """One place for each object."""
 
-    def __init__(self, builder: object) -> None:
+    def __init__(self, builder: object, start: Start) -> None:
+        # Weak roots are slower to read, so the others stay strong.
+        self._weak = _short_lived(start)
         self._builders_globals = getattr(builder, "__globals__", None)
         self._places: dict[int, Place] = {}
 
     def named(self, label: str, value: object, home: Hashable = None) -> Place:
         if id(value) not in self._places:
-            self._places[id(value)] = Place.root(label, value, home)
+            make = Place.weak_root if id(value) in self._weak else Place.root
+            self._places[id(value)] = make(label, value, home)
         return self._places[id(value)]
 
     def of_class(self, cls: type) -> Place:
@@ -29,7 +60,11 @@ class Roots:
 
     def of_cell(self, function: FunctionType, name: str) -> Place:
         code = function.__code__
-        cell = (function.__closure__ or ())[code.co_freevars.index(name)]
+        index = code.co_freevars.index(name)
+        if id(function) in self._weak:  # the cell may hold the class, and has no weak references
+            place = self.named(code.co_qualname, function, code.co_filename)
+            return place.attribute("__closure__").item(index)
+        cell = (function.__closure__ or ())[index]
         return self.named(name, cell, (code.co_filename, code.co_qualname.partition(".")[0]))
 
     def clear(self) -> None:

@@ -28,6 +28,12 @@ def unwrapped(value: object) -> object:
     return value
 
 
+def closure_values(function: FunctionType) -> list[object]:
+    """What is in its cells, with None for an empty one."""
+    cells = [Place.root("cell", cell) for cell in function.__closure__ or ()]
+    return [cell.attribute("cell_contents").value for cell in cells]
+
+
 @dataclass(frozen=True)
 class AnyItem:
     """What a computed key takes from a container."""
@@ -115,9 +121,7 @@ class Package:
         if not builder.__code__.co_flags & inspect.CO_VARARGS:
             return []
         # A wrapper made without functools.wraps has the real builder in its closure.
-        cells = [Place.root("cell", cell) for cell in builder.__closure__ or ()]
-        contents = [cell.attribute("cell_contents").value for cell in cells]
-        return [value for value in contents if isinstance(value, FunctionType)]
+        return [value for value in closure_values(builder) if isinstance(value, FunctionType)]
 
     def __contains__(self, value: object) -> bool:
         if isinstance(value, FunctionType):

@@ -19,7 +19,7 @@ from types import FunctionType, MethodType, ModuleType
 
 import numpy as np
 
-from .._derive import class_attribute, is_plain_data
+from .._derive import class_attribute, defining_class, is_plain_data
 from .._signature import name_of
 from .bytecode import (
     COMPUTED_ITEM,
@@ -91,7 +91,7 @@ class Tracer:
         self._package = start.package
         self._tasks: deque[Callable[[], object]] = deque()
         self._done: set[Hashable] = set()
-        self._roots = Roots(builder)
+        self._roots = Roots(builder, start)
         self._classes = Classes(start, self._roots, self.requirements, ignored)
         self._variables: dict[tuple[Scope, str], Variable] = defaultdict(Variable)
         self._names = Mentions(self._tasks.append)
@@ -571,7 +571,8 @@ class Tracer:
         function = function_behind(member)
         deferred = name == "__call__"  # the builder may be returning the instance
         if isinstance(member, functools.cached_property):  # whose `__get__` would run on each hit
-            member, place = member.func, self._roots.named(name, member, cls.key)
+            owner = self._roots.of_class(defining_class(cls.value, name) or cls.value)
+            member, place = member.func, owner.namespace().item(name).attribute("func")
         else:
             place = cls.attribute(name)
         if function and function in self._package and not self.reach.admits(function.__code__):
