@@ -116,7 +116,10 @@ Table Table::OfInstance(Witness witness, Cell object, PyTypeObject* type) {
   table.values_ = either;
   table.values_offset_ = 1;
 #else
-  table.values_ = witness.Follow(object, kManagedDictOffset - kWord);
+  // An instance that has a dict has no values of its own.
+  if (WordAt(object.word + kManagedDictOffset) == 0) {
+    table.values_ = witness.Follow(object, kManagedDictOffset - kWord);
+  }
 #endif
   if (table.values_) {
     table.shared_keys_ = reinterpret_cast<PyHeapTypeObject*>(type)->ht_cached_keys;

@@ -2,6 +2,7 @@
 
 #include "base/arguments.h"
 #include "base/errors.h"
+#include "cpython/attributes.h"
 #include "cpython/types.h"
 #include "engine/frames.h"
 #include "engine/hook_frame.h"
@@ -30,8 +31,8 @@ py::object FrameDispatcher::Dispatch(const Frame& entering) {
 }
 
 py::object FrameDispatcher::Call(PyObject* frame, PyObject* kwargs) {
-  static PyObject* const f_code = StaticName("f_code");
-  const py::object code = Steal(PyObject_GetAttr(frame, f_code));
+  static AttributeGetter f_code("f_code");
+  const py::object code = f_code.Get(frame);
   if (!code) {
     if (!ClearErrorAsMiss()) return {};
     RejectType("frame", "an object with f_code", frame);

@@ -10,15 +10,15 @@ namespace sotguard {
 namespace {
 
 // Null if the frame lacks it.
-py::object OptionalAttribute(PyObject* frame, PyObject* name) {
-  py::object value = Steal(PyObject_GetAttr(frame, name));
+py::object OptionalAttribute(PyObject* frame, AttributeGetter& attribute) {
+  py::object value = attribute.Get(frame);
   if (!value && !PyErr_ExceptionMatches(PyExc_AttributeError)) throw py::error_already_set();
   if (!value) PyErr_Clear();
   return value;
 }
 
-py::object RequiredAttribute(PyObject* frame, PyObject* name) {
-  py::object value = OptionalAttribute(frame, name);
+py::object RequiredAttribute(PyObject* frame, AttributeGetter& attribute) {
+  py::object value = OptionalAttribute(frame, attribute);
   if (!value) {
     RejectType("frame", "a dict, a frame or an object with f_locals and f_globals", frame);
   }
@@ -26,11 +26,11 @@ py::object RequiredAttribute(PyObject* frame, PyObject* name) {
 }
 
 py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
-  static PyObject* const f_builtins = StaticName("f_builtins");
+  static AttributeGetter f_builtins("f_builtins");
   static PyObject* const dunder = StaticName("__builtins__");
   // Raising an AttributeError would cost more than the whole lookup.
-  if (_PyType_Lookup(Py_TYPE(frame), f_builtins) != nullptr ||
-      ReadAttribute(Witness(), frame, f_builtins).kind != Read::kAbsent) {
+  if (f_builtins.Knows(frame) || _PyType_Lookup(Py_TYPE(frame), f_builtins.name()) != nullptr ||
+      ReadAttribute(Witness(), frame, f_builtins.name()).kind != Read::kAbsent) {
     if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
   }
   const Read read = ReadItem(Witness(), globals, dunder);
@@ -62,8 +62,8 @@ void InitFrames() {
 }
 
 void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
-  static PyObject* const f_locals = StaticName("f_locals");
-  static PyObject* const f_globals = StaticName("f_globals");
+  static AttributeGetter f_locals("f_locals");
+  static AttributeGetter f_globals("f_globals");
   if (Py_IS_TYPE(object, hook_frame_type)) {
     frame_ = ViewOfHookFrame(object);
     return;

@@ -122,7 +122,7 @@ class BlockRecorder {
     if (operand.is_number()) {
       if (accepts_one_value) {
         witness().Pin(operand.cell);
-      } else {
+      } else if (!key || key->family.kind != Family::kType) {
         witness().ExpectCall(kProves<Verdict::kHit>[operand.kind], &predicate, operand.cell);
       }
     }
@@ -162,7 +162,12 @@ std::optional<Trace> RecordMiss(const Test& test, const Frame& frame, PointerHis
   if (operand.kind > Traced::kFloat || test.predicate == nullptr) return std::nullopt;
   const ReplayedCall misses = kProves<Verdict::kMiss>[operand.kind];
   if (!misses(test.predicate, operand.cell.object())) return std::nullopt;
-  Witness(&recorder).ExpectCall(misses, test.predicate, operand.cell);
+  const std::optional<int64_t> only = test.predicate->OnlyInteger();
+  if (only && operand.kind == Traced::kInteger) {
+    Witness(&recorder).ExpectOtherThan(operand.cell, *only);
+  } else {
+    Witness(&recorder).ExpectCall(misses, test.predicate, operand.cell);
+  }
   return recorder.Finish();
 }
 

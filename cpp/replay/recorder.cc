@@ -120,9 +120,9 @@ void Witness::RecordBytes(Cell base, ptrdiff_t offset, size_t size) const {
   Expect(base, end - 8);
 }
 
-void Witness::RecordPin(Cell cell) const {
-  recorder_->Add({.offset = reinterpret_cast<uintptr_t>(&registers[cell.reg]), .low = cell.word},
-                 false);
+void Witness::RecordRange(Cell cell, uint64_t low, uint64_t span) const {
+  const auto address = reinterpret_cast<uintptr_t>(&registers[cell.reg]);
+  recorder_->Add({.offset = address, .low = low, .span = span}, false);
 }
 
 void Witness::RecordSame(Cell first, Cell second) const {

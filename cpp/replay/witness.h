@@ -108,8 +108,13 @@ class Witness {
 
   // The cell itself must stay as it is.
   Cell Pin(Cell cell) const {
-    if (recording() && !cell.pinned()) RecordPin(cell);
+    if (recording() && !cell.pinned()) RecordRange(cell, cell.word, 0);
     return {cell.word, 0};
+  }
+
+  // The cell must stay unlike `word`. The caller checks that it is now.
+  void ExpectOtherThan(Cell cell, uintptr_t word) const {
+    if (recording() && !cell.pinned()) RecordRange(cell, word + 1, UINT64_MAX - 1);
   }
 
   // Two cells that are equal must stay equal.
@@ -148,7 +153,7 @@ class Witness {
   void RecordAtLeast(Cell base, ptrdiff_t offset, int64_t low) const;
   void RecordBits(Cell base, ptrdiff_t offset, int first, int count) const;
   void RecordBytes(Cell base, ptrdiff_t offset, size_t size) const;
-  void RecordPin(Cell cell) const;
+  void RecordRange(Cell cell, uint64_t low, uint64_t span) const;
   void RecordSame(Cell first, Cell second) const;
   void RecordCall(ReplayedCall call, const void* context, Cell value) const;
 
