@@ -6,7 +6,7 @@ import functools
 import gc
 import typing
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -246,15 +246,22 @@ def test_f_globals_does_not_reach_the_builtins(mode, kind):
 
 
 @pytest.mark.parametrize("mode", ["native", "string"])
-@pytest.mark.parametrize("template", ["{0} == {0}", "{0} if {0} else {0}", "{1} or {0}", "{1} < 1"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("{0} == {0}", "{0} if {0} else {0}", "{1} or {0}", "{1} < 1", "max({0}, 0) == {0}"),
+        *("{1} and {0} or {0} and {0}", "[{0} for _ in 'ab'] == [1, {0}]"),
+    ],
+)
 def test_a_shared_sub_expression_is_evaluated_once(mode, template):
     reads = []
     owner = type("Owner", (), {"p": property(lambda _: reads.append(1) or 1)})()
-    terms = [Expr(template, [Expr("{}.p", [X], {}), Y], {}), Expr("{}.p == 1", [X], {})]
+    shared = Expr("{}.p", [X], {})
+    terms = [Expr(template, [shared, Y], {}), Expr("{} == 1", [shared], {})]
     assert sg.make_guard(terms, mode)({"x": owner, "y": 0})
-    # In native mode, `or` and `if` run as Python, after which paths are read again.
-    runs_python = mode == "native" and (" or " in template or " if " in template)
-    assert len(reads) == 1 or (runs_python and len(reads) == 2)
+    # In native mode, a path is read again after Python has run.
+    python_terms = sum(word in template for word in (" or ", " if ", "max", " for ", "["))
+    assert 1 <= len(reads) <= 1 + python_terms * (mode == "native")
 
 
 @pytest.mark.parametrize("items", ["(v for v in {})", "iter({})", "{}.__iter__()", "0 or iter({})"])
@@ -265,9 +272,85 @@ def test_equal_sub_expressions_do_not_share_an_iterator(mode, items):
     assert not answer(guard, x=[0, 1])
 
 
-def test_equal_paths_through_builtin_calls_are_shared():
-    terms = [Expr(f"{{}}[{i}]", [Expr("list({}.keys())", [X], {})], {}) for i in range(3)]
-    assert sg.make_guard(terms).expr.count("keys") == 1
+class Fresh:
+    """Gives new iterators on each reading."""
+
+    def __init__(self, *items):
+        self.items = items
+
+    @property
+    def it(self):
+        return iter(self.items)
+
+    @property
+    def pair(self):
+        return self.it, self.it
+
+    def __getitem__(self, key):
+        return self.it
+
+    def __neg__(self):
+        return self.it
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("any({0}) and all({1})", "any({0}) == all({1})", "list(zip({0}, {1})) == [(0, 1)]"),
+        *("list({0}) != list({1})", "{0}.__next__() < {1}.__next__()", "[*{0}] and not [*{1}]"),
+        *("{0} is {1}", "not {0} is not {1}", "{0} == {1}", "{0} in [{1}]", "({0},) == ({1},)"),
+        *("0 or any({0}) and all({1})", "any(v for v in {0}) == all(v for v in {1})"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        *((path, path) for path in ("{}.it", "{}[0]", "(-{})", "{}.pair[0]")),
+        *(("{}.it", "getattr({}, 'it')"), ("{}.pair[0]", "{}.pair[-2]"), ("{}[0]", "{}[zero]")),
+    ],
+)
+def test_each_spelling_of_a_path_gets_its_own_iterator(mode, template, first, second):
+    names = {"zero": 0}
+    apart = Expr(template, [Expr(path, [X], names) for path in (first, second)], {})
+    whole = Expr(apart.inlined_expr, [], names)
+    for expression in apart, whole:
+        assert not answer(sg.make_guard([expression], mode), x=Fresh(0, 1))
+        negated = Expr("not {}", [expression], {})
+        assert answer(sg.make_guard([negated], mode), x=Fresh(0, 1))
+
+
+def test_each_flat_iterator_of_an_array_is_its_own(mode):
+    guard = sg.make_guard([Expr("any({0}.flat) and all({0}.flat)", [X], {})], mode)
+    assert answer(guard, x=np.array([1, 1]))
+    assert not answer(guard, x=np.array([0, 1]))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("all(v == {1} for v in {0})", "not [v for v in {0} if v != {1}]"),
+        *("not [w for v in {0} for w in [{1}] if w != v]", "all(map(lambda v: v == {1}, {0}))"),
+        "f'{{{0} and {0}[0] - {1} or 0}}' == '0'",
+    ],
+)
+def test_a_sub_expression_in_a_loop_with_no_items_is_skipped(mode, template):
+    guard = sg.make_guard([Expr(template, [X, Expr("{}.a", [Y], {})], {})], mode)
+    assert answer(guard, x=[], y=None)
+    assert answer(guard, x=[1, 1], y=Object(a=1))
+    assert not answer(guard, x=[2], y=Object(a=1))
+    assert not answer(guard, x=[1], y=None)
+
+
+@pytest.mark.parametrize("template", ["{0} + 1 if {1} else {0} - 1", "{1} and {0} + 1 or {0} - 1"])
+def test_reuse_under_nested_conditions_is_written_once(mode, template):
+    total = X
+    for _ in range(14):
+        total = Expr(template, [total, Y], {})
+    guard = sg.make_guard([Expr("{} == 114", [total], {})], mode)
+    assert len(guard.expr) < 4000
+    assert answer(guard, x=100, y=True)
+    assert answer(guard, x=128, y=False)
+    assert not answer(guard, x=100, y=False)
 
 
 def test_isinstance_fails_only_on_reaching_a_class_that_it_rejects(mode):
@@ -324,10 +407,20 @@ def test_errors_that_propagate(mode, error):
         sg.make_guard([Expr("f()", [], {"f": raising(error)})], mode)({})
 
 
-def test_native_mode_inserts_nothing_in_a_defaultdict():
-    table = defaultdict(int)
-    assert not answer(sg.make_guard([Expr("{}['k'] == 0", [X], {})]), x=table)
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("{}['k'] == 0", "0 or {}['k'] == 0", "all({}[k] == 0 for k in 'k')"),
+        *("(lambda d: d['k'])({}) == 0", "f'{{{}[\"k\"]}}' == '0'", "0 or [{}][0]['k'] == 0"),
+    ],
+)
+def test_nothing_is_inserted_in_a_defaultdict(mode, template):
+    guard, table = sg.make_guard([Expr(template, [X], {})], mode), defaultdict(int)
+    assert not answer(guard, x=table)
     assert not table
+    assert answer(guard, x=defaultdict(int, k=0))
+    assert answer(guard, x=Counter())
+    assert answer(guard, x=type("Own", (defaultdict,), {"__missing__": lambda *_: 0})())
 
 
 def test_strict_mode_names_the_term_that_disagrees():
@@ -346,7 +439,16 @@ def test_strict_mode_names_the_term_that_disagrees():
     "template",
     [
         *("", "{} ==", "x = {}", "{}); (1", "{", "{name}", "{0.a}", "{0!r}", "{} + {0}", "{1}"),
-        *("'{}'", "x.{}", "1 # {}", "(v := {})", "(yield {})", "{}\0", "-" * 200 + "{}"),
+        *(
+            "'{}'",
+            "x.{}",
+            "1 # {}",
+            "(v := {})",
+            "(yield {})",
+            "[1 for {} in 'a']",
+            "{}\0",
+            "-" * 200 + "{}",
+        ),
         *("{} # note", "# note\n{}", "(" * 5000 + "{}" + ")" * 5000, "{}" + ".a" * 100_000),
     ],
     ids=lambda template: ascii(template[:12]),
@@ -386,6 +488,8 @@ def test_deep_sub_expressions(mode):
     assert guard({"x": loop, "y": 0})
     assert guard({"x": loop, "y": None})
     assert not guard({"x": loop, "y": 1})
+    skipped_then_needed = [Expr("{} or {}", [X, total], {}), Expr("{} == 3000", [total], {})]
+    assert sg.make_guard(skipped_then_needed, mode)({"x": 1, "y": 0})
 
 
 def test_many_terms_joined_by_and(mode):
@@ -397,11 +501,13 @@ def test_many_terms_joined_by_and(mode):
 
 
 def test_limits_are_refused(mode):
-    nested = doubled = X
-    for _ in range(200):
-        nested = Expr("{} or {}", [Y, nested], {})
-    with pytest.raises(ValueError, match="too deeply"):
-        sg.make_guard([nested], mode)
+    doubled = X
+    for template in "{} or {}", "[{1} for _ in {0}]":
+        nested = X
+        for _ in range(200):
+            nested = Expr(template, [Y, nested], {})
+        with pytest.raises(ValueError, match="too deeply"):
+            sg.make_guard([nested], mode)
     with pytest.raises(ValueError, match="longer than"):
         for _ in range(64):
             doubled = Expr("{0} + {0}", [doubled], {})

@@ -50,7 +50,7 @@ def make_guard(
     if mode == "string":
         check = _string_check(source)
     else:
-        nodes = NativeNodes()
+        nodes = NativeNodes(graph[_native_part(term)] for term in terms)
         chains = [_chain(term, graph, nodes) for term in terms]
         check = _native_check([node for chain in chains for node in chain])
         if mode == "strict":
@@ -66,12 +66,18 @@ def _source(terms: Iterable[Term]) -> LambdaSource:
     return LambdaSource(conjuncts(terms))
 
 
+def _native_part(expression: StringifiedExpression) -> StringifiedExpression:
+    is_faster = isinstance(expression, FasterStringifiedExpression)
+    return expression.sub_exprs[0] if is_faster else expression
+
+
 def _chain(
     expression: StringifiedExpression, graph: TermGraph, nodes: NativeNodes
 ) -> list[_core.GuardNodeBase]:
+    term = graph[_native_part(expression)]
     if isinstance(expression, FasterStringifiedExpression):
-        return [nodes.guard_node(expression.faster_guard, graph[expression.sub_exprs[0]])]
-    return list(nodes.guard_nodes(graph[expression]))
+        return [nodes.guard_node(expression.faster_guard, term)]
+    return list(nodes.guard_nodes(term))
 
 
 def _native_check(chain: Sequence[_core.GuardNodeBase]) -> _Check:

@@ -3,11 +3,12 @@
 import ast
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeGuard
 
 from . import _core
 from ._lambda_source import LambdaSource
+from ._spellings import Spellings
 from ._template import Literal, Operation, is_plain_tuple
 from ._terms import Applied, Frame, Named, Term, certain_operands, conjuncts, post_order
 
@@ -38,8 +39,17 @@ _OPERATORS: dict[type[ast.AST], str] = {
 
 
 class NativeNodes:
-    def __init__(self) -> None:
+    """The nodes for these terms and their parts.
+
+    The engine gives nodes that are spelt alike one value within a test. Where that could show, by
+    an iterator being used up or by identity, the terms are left to Python.
+    """
+
+    def __init__(self, terms: Iterable[Term]) -> None:
         self._exprs: dict[Term, _core.ExprNodeBase] = {}
+        self._spellings = Spellings(terms)
+        # Terms whose node is, or reads from, one that another term has too.
+        self._merged: set[Term] = set()
 
     def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
         """Nodes that all hit exactly when the term is truthy."""
@@ -73,6 +83,8 @@ class NativeNodes:
         return []
 
     def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
+        if self._may_confuse(operator, lhs, rhs):
+            return None
         match operator, lhs, rhs:
             case ast.Is(), _, Named(value=cls) if _is_class(cls) and (of := _argument(lhs, type)):
                 return self.guard_node(_core.TypeMatchGuard(cls), of)
@@ -80,7 +92,7 @@ class NativeNodes:
                 return _core.AliasGuardNode([self.expr(lhs), self.expr(rhs)])
             case ast.IsNot(), _, _:
                 return _core.DistinctGuardNode([self.expr(lhs), self.expr(rhs)])
-            case ast.In() | ast.NotIn(), _, Applied(Operation(shareable=False)):
+            case ast.In() | ast.NotIn(), _, Applied(Operation(ast.Call() | None)):
                 # It may be a new iterator, which the key guards would refuse to search.
                 return None
             case ast.In(), Literal(key), _:
@@ -101,7 +113,17 @@ class NativeNodes:
             return _core.ConstantExprNode(term.value)
         if isinstance(term, Named):
             return _core.ExternVarExprNode(term.name, term.value)
-        return self._operator(term) or self._builtin_call(term) or self._python_call(term)
+        node = self._operator(term) or self._builtin_call(term)
+        if node is None:
+            return self._python_call(term)
+        if self._spellings.is_repeated(term) or not self._merged.isdisjoint(term.operands):
+            self._merged.add(term)
+        return node
+
+    def _may_confuse(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> bool:
+        """Whether the nodes of a comparison's operands could give one object in place of two."""
+        heeds_identity = not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+        return heeds_identity and self._spellings.paths_meet(lhs, rhs)
 
     def _operator(self, term: Applied) -> _core.ExprNodeBase | None:
         inputs = [self._exprs[operand] for operand in certain_operands(term)]
@@ -118,6 +140,8 @@ class NativeNodes:
                 return _core.AttributeExprNode(inputs[0], name)
             case ast.UnaryOp(op=unary), _:
                 return _core.UnaryExprNode(inputs[0], _OPERATORS[type(unary)])
+            case ast.Compare(ops=[test]), [lhs, rhs] if self._may_confuse(test, lhs, rhs):
+                return None
             case ast.BinOp(op=binary) | ast.Compare(ops=[binary]), _ if type(binary) in _OPERATORS:
                 return _core.BinaryExprNode(inputs[0], inputs[1], _OPERATORS[type(binary)])
         return None
@@ -138,12 +162,16 @@ class NativeNodes:
 
         Each term gets a function of its own, so the engine never takes two calls for one.
         """
-        given = [o for o in dict.fromkeys(certain_operands(term)) if isinstance(o, Applied)]
+        parts = post_order(certain_operands(term), self._operands_if_merged)
+        given = [part for part in parts if isinstance(part, Applied) and part not in self._merged]
         source = LambdaSource([term], given)
         frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
         function = source.compile()
         function.__name__ = function.__qualname__ = f"({source.text})"
         return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
+
+    def _operands_if_merged(self, term: Term) -> Sequence[Term]:
+        return certain_operands(term) if term in self._merged else ()
 
 
 def _arguments(term: Term, function: object) -> Sequence[Term] | None:

@@ -7,7 +7,7 @@ import io
 import string
 import tokenize
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from types import CodeType
 
@@ -16,12 +16,11 @@ MAX_TEMPLATE_DEPTH = 100
 # Marks an operand in unparsed source. A string literal cannot forge it, as unparse escapes it.
 _MARK = "\0"
 
-# Syntax whose value may be shared with an equal spelling elsewhere. A call is not among it: it may
-# give an iterator, which only one reader can use.
-_SHAREABLE = (
-    ast.Attribute | ast.Subscript | ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp | ast.IfExp
-) | ast.Tuple
-_DIVISIBLE = _SHAREABLE | ast.Call | ast.List | ast.Set | ast.Dict
+# Syntax that is taken apart into its operands.
+_DIVISIBLE = (
+    *(ast.Attribute, ast.Subscript, ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp, ast.IfExp),
+    *(ast.Call, ast.Tuple, ast.List, ast.Set, ast.Dict),
+)
 # Syntax that needs no parentheses as an operand.
 _PRIMARY = (
     ast.Name | ast.Constant | ast.Attribute | ast.Subscript | ast.Call | ast.List | ast.Set
@@ -57,10 +56,8 @@ class Operation:
     # The source before, between and after the operands.
     text: tuple[str, ...]
     operands: tuple["Part", ...]
-
-    @property
-    def shareable(self) -> bool:
-        return isinstance(self.syntax, _SHAREABLE)
+    # The positions of operands that it takes as functions, and calls if it needs their values.
+    called: frozenset[int] = frozenset()
 
     @property
     def primary(self) -> bool:
@@ -75,7 +72,7 @@ class Operation:
                 return position > 1
             case ast.IfExp():
                 return position != 1
-        return False
+        return position in self.called
 
 
 Part = Slot | Variable | Literal | Operation
@@ -111,7 +108,7 @@ def _parse(template: str) -> Template:
     source = "".join(p if isinstance(p, str) else f" {prefix}{p} " for p in pieces).strip()
     tree = _parse_expression(source)
 
-    names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load]
     if sum(name in slots for name in names) != sum(isinstance(piece, int) for piece in pieces):
         raise ValueError("a {} must stand for a value; write {{ and }} for braces in a string")
     if _has_comment(source):
@@ -210,12 +207,26 @@ class _Reader:
 
         No other text is ever written inside it, so its own variables capture nothing.
         """
+        called = _call_slots(node, self._slots)
         source = f"({ast.unparse(node)})"
         names = list(dict.fromkeys(_globals_read(compile(f"lambda: {source}", "<guard>", "eval"))))
         if not names:
             return Operation(None, (source,), ())
         text = (f"(lambda {', '.join(names)}: {source})(", *[", "] * (len(names) - 1), ")")
-        return Operation(None, text, tuple(map(self._read_name, names)))
+        positions = frozenset(at for at, name in enumerate(names) if name in called)
+        return Operation(None, text, tuple(map(self._read_name, names)), positions)
+
+
+def _call_slots(node: ast.expr, slots: Container[str]) -> set[str]:
+    """Makes a call of each slot that `node` may never reach, and gives the names of these."""
+    loops = getattr(node, "generators", None)
+    certain = loops[0].iter.id if loops and isinstance(loops[0].iter, ast.Name) else None
+    names = [name for name in ast.walk(node) if isinstance(name, ast.Name) and name.id in slots]
+    called = {name.id for name in names if name.id != certain}
+    for name in names:
+        if name.id in called:
+            name.id += "()"  # which `unparse` writes as it is
+    return called
 
 
 def _globals_read(code: CodeType) -> Iterator[str]:

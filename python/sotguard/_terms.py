@@ -1,9 +1,12 @@
-"""Joins stringified expressions into one graph, in which equal parts are one term."""
+"""Joins stringified expressions into one graph, in which a shared sub-expression is one term.
+
+Text that is merely equal stays apart, since each reading may give a new object, as `x.flat` does.
+"""
 
 import ast
 import builtins
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,8 +22,6 @@ _NUMBER_NAMES = {
     "infj": complex(0, math.inf),
     "nanj": complex(0, math.nan),
 }
-
-_MAKE_NO_ITERATOR = (bool, getattr, hasattr, id, isinstance, len, list, tuple, type)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,10 @@ class Applied:
 
 Term = Frame | Named | Literal | Applied
 FRAME = Frame()
+
+
+def all_operands(term: Term) -> Sequence[Term]:
+    return term.operands if isinstance(term, Applied) else ()
 
 
 def certain_operands(term: Term) -> list[Term]:
@@ -82,15 +87,14 @@ def conjuncts(terms: Iterable[Term]) -> list[Term]:
     return [term for term in post_order(terms, parts) if not parts(term)]
 
 
-def _can_be_read_twice(part: Part, variables: Mapping[str, Term]) -> bool:
-    """False if it may make an iterator, which two equal expressions must not share."""
-    match part:
-        case Operation(ast.Call(), _, [Variable(name), *_]):
-            callee = variables[name]
-            return isinstance(callee, Named) and any(callee.value is f for f in _MAKE_NO_ITERATOR)
-        case Operation(operands=operands):
-            return part.shareable and all(_can_be_read_twice(o, variables) for o in operands)
-    return True
+def reads_a_variable(term: Term) -> bool:
+    """Whether it is `frame.f_locals`, `frame.f_globals` or a constant item of one."""
+    match term:
+        case Applied(Operation(ast.Attribute(attr="f_locals" | "f_globals")), [Frame()]):
+            return True
+        case Applied(Operation(ast.Subscript(slice=ast.Name())), [table, Literal()], depth=2):
+            return reads_a_variable(table)
+    return False
 
 
 class TermGraph:
@@ -125,16 +129,11 @@ class TermGraph:
             operands = tuple(map(build, part.operands))
             depth = 1 + max((o.depth for o in operands if isinstance(o, Applied)), default=0)
             term = Applied(part, operands, depth)
-            if not part.shareable:
+            if not reads_a_variable(term):
                 return term
             return self._interned.setdefault(("operation", part.text, operands), term)
 
-        if not _can_be_read_twice(template.root, variables):
-            return build(template.root)
-        key = ("expression", template.pieces, slots, tuple(variables.values()))
-        if key not in self._interned:
-            self._interned[key] = build(template.root)
-        return self._interned[key]
+        return build(template.root)
 
     def _resolve(self, name: str, expression: StringifiedExpression) -> Term:
         if name == "frame":

@@ -29,6 +29,7 @@ SHAPES = [
     *("? and ? and ?", "not (? and ?)", "? or ? and ?", "(?, ?)", "[?, *?]", "{{'k': ?}}"),
     *("max(?, ?, key=bool)", "all(v == ? for v in ?)", "[T for T in ? if T]", "(lambda v: ?)(?)"),
     *("[frame for frame in (1, 2)] == ?", "list(zip(iter(?), iter(?)))", "? == '{{0}}\\0'"),
+    *("[? for v in ? for w in ? if ?]", "(lambda v=?: v or ?)()"),
 ]
 LEAVES = [0, 1, 2, -1, True, 0.5, None, "k", "ab", "", (1, 2), ()]
 
@@ -58,20 +59,12 @@ def random_expressions(rng):
         # Inlined under a comprehension's own `T`, a sub-expression's `T` would mean something else.
         if "for T" not in template or "T" not in "".join(e.inlined_expr for e in sub_exprs):
             pool.append(sg.StringifiedExpression(template, sub_exprs, FREE_VARS))
-    return pool, pool[-rng.randint(1, 2) :]
-
-
-def raises(expression, frame):
-    try:
-        eval(expression.inlined_expr, {**FREE_VARS, "frame": frame})
-    except Exception:
-        return True
-    return False
+    return pool[-rng.randint(1, 2) :]
 
 
 def run_episode(seed):
     rng, counts = random.Random(seed), Counter()
-    pool, expressions = random_expressions(rng)
+    expressions = random_expressions(rng)
     guards = [sg.make_guard(expressions, mode) for mode in ("native", "string", "strict")]
     plain = eval(guards[0].inlined_expr, dict(FREE_VARS))
     kind = rng.choice(FRAME_KINDS)
@@ -84,9 +77,6 @@ def run_episode(seed):
             expected = bool(plain(frame))
         except Exception:
             expected = False
-        # A comprehension's sub-expressions are evaluated even if it has no items.
-        if expected and " for " in guards[0].inlined_expr and any(raises(e, frame) for e in pool):
-            expected = guards[1](frame)
         for guard in [*guards, *guards[:1] * 4 * expected]:
             answer = on_frame(kind, guard, variables, global_vars)
             assert answer is expected, (guard.inlined_expr, guard.expr, variables, global_vars)
