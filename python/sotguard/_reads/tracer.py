@@ -16,6 +16,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from types import FunctionType, MethodType, ModuleType
+from typing import Any, cast
 
 import numpy as np
 
@@ -162,7 +163,8 @@ class Tracer:
             namespace = self._roots.of_namespace(function.__globals__)
             if not assigns_root and namespace.item(path.name).absence:
                 self._read(namespace.item(path.name), scope.deferred)
-                namespace = self._roots.of_namespace(function.__builtins__)
+                # mypy loses this attribute when it reads its cache.
+                namespace = self._roots.of_namespace(cast(Any, function).__builtins__)
             self._apply(scope, use, namespace, Step(False, path.name))
         elif not scope.is_argument:
             self._apply(
