@@ -1,6 +1,5 @@
 """The cache that takes the place of SOT's, with Paddle's limits on translating."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -88,9 +87,8 @@ class Adapter:
         patches.replace(translate, "eval_frame_callback", self._cache)
         patches.replace(_PaddleCache, "__call__", staticmethod(self._checked_lookup))
 
-        @patches.around(_PaddleCache, "clear", "load_state")
-        def forget(original: Callable[..., None], *args: object) -> None:
-            original(*args)
+        @patches.after(_PaddleCache, "clear", "load_state")
+        def forget(*_: object) -> None:
             self._cache.clear()
             self._histories.clear()
             self._recompiles.clear()

@@ -35,12 +35,9 @@ _PLAIN = (NoneType, Number, str, FunctionType, BuiltinFunctionType)
 _NOT_SETTINGS = frozenset({"training", "name"})
 
 
-@patches.around(variables.PaddleLayerVariable, "call_function")
-def _call_builtin_layer(
-    original: Callable[..., Variable], variable: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
+@patches.before(variables.PaddleLayerVariable, "call_function")
+def _call_builtin_layer(variable: Variable, /, *args: Any, **kwargs: Any) -> None:
     require(_same_inside, variable)
-    return original(variable, *args, **kwargs)
 
 
 @patches.around(infer_meta.LayerInferMetaCache, "key_fn")

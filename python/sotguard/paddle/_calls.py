@@ -27,12 +27,10 @@ _CHOOSERS = (any, all, max, min)
 _COMPARISONS = {operator.gt: ">", operator.lt: "<"}
 
 
-@patches.around(variables.BuiltinVariable, "call_function")
-@patches.around(variables.NumPyApiVariable, "call_function")
-@patches.around(variables.PaddleApiVariable, "call_function")
-def _call(
-    original: Callable[..., Variable], callee: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
+@patches.before(variables.BuiltinVariable, "call_function")
+@patches.before(variables.NumPyApiVariable, "call_function")
+@patches.before(variables.PaddleApiVariable, "call_function")
+def _call(callee: Variable, /, *args: Any, **kwargs: Any) -> None:
     # A method of a builtin type goes with its object, and a builtin's name is not a variable.
     if (
         callee.tracker.need_guard()
@@ -40,7 +38,6 @@ def _call(
         and not inspect.ismethoddescriptor(callee.value)
     ):
         require(_same_callee, callee)
-    return original(callee, *args, **kwargs)
 
 
 def _same_callee(callee: Variable) -> Chain:

@@ -1,6 +1,6 @@
 """Guards on a dict's keys, added only where the translated code depends on them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from .._core import (
@@ -17,12 +17,11 @@ from ._trace import Variable, current_trace, path_of, require
 patches = Patches()
 
 
-@patches.around(variables.DictVariable, "keys", "values", "items", "popitem", "_reconstruct")
-def _read_in_order(original: Callable[..., Any], variable: Variable, /, *args: Any) -> Any:
+@patches.before(variables.DictVariable, "keys", "values", "items", "popitem", "_reconstruct")
+def _read_in_order(variable: Variable, /, *args: Any) -> None:
     for source in (variable, *_copied_from(variable)):
         if source.tracker.is_traceable():
             require(_same_keys_in_order, source)
-    return original(variable, *args)
 
 
 def _copied_from(variable: Variable) -> Iterator[Variable]:
@@ -42,18 +41,12 @@ def _same_keys_in_order(variable: Variable) -> Iterator[GuardNodeBase]:
     yield GuardNode(KeysMatchGuard(variable.value), [path])
 
 
-@patches.around(variables.DictVariable, "update")
-def _update(original: Callable[..., Variable], variable: Variable, source: Variable) -> Variable:
+@patches.before(variables.DictVariable, "update")
+def _update(variable: Variable, source: Variable) -> None:
     _note_copy(source)
-    return original(variable, source)
 
 
-@patches.around(variables.DictVariable, "copy")
-def _copy(original: Callable[..., Variable], source: Variable) -> Variable:
-    _note_copy(source)
-    return original(source)
-
-
+@patches.before(variables.DictVariable, "copy")
 def _note_copy(source: Variable) -> None:
     if isinstance(source, variables.DictVariable) and source.tracker.is_traceable():
         # Items are tracked through the first variable that stood for this dict.

@@ -114,16 +114,14 @@ def _guard_dataclass(original: Callable[[Variable], Chain], variable: Variable) 
     return [*stricter(exact_type), *fields]
 
 
-@patches.around(variables.UserDefinedFunctionVariable, "call_function")
-def _call_function(
-    original: Callable[..., Variable], callee: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
+@patches.before(variables.UserDefinedFunctionVariable, "call_function")
+def _call_function(callee: Variable, /, *args: Any, **kwargs: Any) -> tuple[Variable, ...]:
     """SOT inlines a `to_static` function, but looks for its code on the wrapper and misses."""
     wrapper = live_value(callee)
     if isinstance(wrapper, dy2static.StaticFunction) and wrapper.class_instance is None:
         tracker = trackers.GetAttrTracker(callee, "_dygraph_function")
         callee = variables.UserDefinedFunctionVariable(callee.value, callee.graph, tracker)
-    return original(callee, *args, **kwargs)
+    return callee, *args
 
 
 def _builtin_path(tracker: Any) -> ExprNodeBase:

@@ -64,13 +64,12 @@ def _guard_container(original: Callable[[Variable], Chain], variable: Variable) 
     return nodes
 
 
-@patches.around(variables.ContainerLayerVariable, "getitem")
-def _slice_container(original: Callable[..., Variable], variable: Variable, key: Any) -> Variable:
+@patches.after(variables.ContainerLayerVariable, "getitem")
+def _slice_container(item: Variable, variable: Variable, key: Any) -> None:
     """Spare the guards from slicing, which builds a new container in Python.
 
     While the parent holds the same layers, the slice made now stands for every later one.
     """
-    item = original(variable, key)
     if (
         isinstance(key, variables.SliceVariable)
         and type(variable.value) in (nn.Sequential, nn.LayerList)
@@ -80,7 +79,6 @@ def _slice_container(original: Callable[..., Variable], variable: Variable, key:
         stand_in = ExternVarExprNode(item.debug_name or "slice", item.value)
         item.tracker.guard_tree_expr_node = lambda: stand_in
         require(_same_slice, variable, item)
-    return item
 
 
 def _same_slice(parent: Variable, part: Variable) -> Iterator[GuardNodeBase]:

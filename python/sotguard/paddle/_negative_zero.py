@@ -5,7 +5,6 @@ A guard alone would only get the same wrong graph compiled again.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from ._host import exceptions, function_graph, variables
@@ -25,13 +24,10 @@ def _is_given_negative_zero(operand: Variable) -> bool:
     )
 
 
-@patches.around(function_graph.FunctionGraph, "symbolic_call")
-def _add_operation(
-    original: Callable[..., Variable], graph: Any, /, *args: Any, **kwargs: Any
-) -> Variable:
+@patches.before(function_graph.FunctionGraph, "symbolic_call")
+def _add_operation(graph: Any, /, *args: Any, **kwargs: Any) -> None:
     for operand in (*args, *kwargs.values()):
         if _is_given_negative_zero(operand):
             graph.add_global_guarded_variable(operand)
             reason = exceptions.UnsupportedOperationBreak(reason_str="-0.0 as an operand")
             raise exceptions.BreakGraphError(reason)
-    return original(graph, *args, **kwargs)

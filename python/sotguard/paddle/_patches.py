@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Callable = Callable[..., Any]
+_Function = TypeVar("_Function", bound=_Callable)
 _INHERITED = object()
 
 
@@ -23,16 +25,49 @@ class Patches(list[Patch]):
         self.append(Patch(owner, name, lambda _: value))
 
     def around(self, owner: object, *names: str) -> Callable[[_Function], _Function]:
-        """Route these methods through a function that gets Paddle's own as its first argument."""
+        """Route these methods through a function that gets Paddle's own as its first argument.
 
-        def declare(wrapper: _Function) -> _Function:
-            def replacement_for(original: Callable[..., object]) -> object:
-                return lambda *args, **kwargs: wrapper(original, *args, **kwargs)
+        Prefer `before` and `after`, whose functions are not on the stack while Paddle's runs:
+        Paddle copies the stack, and looks at each file in it, for every operation that it makes.
+        """
+        return self._hook(_around, owner, names)
 
-            self.extend(Patch(owner, name, replacement_for) for name in names)
-            return wrapper
+    def before(self, owner: object, *names: str) -> Callable[[_Function], _Function]:
+        """Call a function first. If it returns a tuple, that replaces the positional arguments."""
+        return self._hook(_before, owner, names)
+
+    def after(self, owner: object, *names: str) -> Callable[[_Function], _Function]:
+        """Call a function last, with the result and then the arguments."""
+        return self._hook(_after, owner, names)
+
+    def _hook(
+        self,
+        combine: Callable[[_Callable, _Callable], _Callable],
+        owner: object,
+        names: tuple[str, ...],
+    ) -> Callable[[_Function], _Function]:
+        def declare(hook: _Function) -> _Function:
+            self.extend(Patch(owner, name, partial(combine, hook)) for name in names)
+            return hook
 
         return declare
+
+
+def _around(hook: _Callable, original: _Callable) -> _Callable:
+    return lambda *args, **kwargs: hook(original, *args, **kwargs)
+
+
+def _before(hook: _Callable, original: _Callable) -> _Callable:
+    return lambda *args, **kwargs: original(*(hook(*args, **kwargs) or args), **kwargs)
+
+
+def _after(hook: _Callable, original: _Callable) -> _Callable:
+    def method(*args: object, **kwargs: object) -> object:
+        result = original(*args, **kwargs)
+        hook(result, *args, **kwargs)
+        return result
+
+    return method
 
 
 class AppliedPatches:

@@ -1,6 +1,6 @@
 """Guards on whether an attribute or a key is there. SOT guards only the values that it finds."""
 
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
 from .._core import (
@@ -32,11 +32,8 @@ _JUMPS_ON_NONE = [
 ]
 
 
-@patches.around(variables.BuiltinVariable, "call_function")
-def _call_builtin(
-    original: Callable[..., Variable], callee: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
-    answer = original(callee, *args, **kwargs)
+@patches.after(variables.BuiltinVariable, "call_function")
+def _call_builtin(answer: Variable, callee: Variable, /, *args: Any, **kwargs: Any) -> None:
     function = callee.value
     if function is hasattr or (function is getattr and len(args) == 3):
         owner, name = args[:2]
@@ -58,15 +55,13 @@ def _call_builtin(
         callee.graph.add_global_guarded_variable(key)
         if container.tracker.is_traceable():
             require(_same_membership, container, key=key.get_py_value())
-    return answer
 
 
-@patches.around(opcode_executor.OpcodeExecutorBase, *_JUMPS_ON_NONE)
-def _jump_on_none(original: Callable[..., object], executor: Any, instruction: object) -> object:
+@patches.before(opcode_executor.OpcodeExecutorBase, *_JUMPS_ON_NONE)
+def _jump_on_none(executor: Any, instruction: object) -> None:
     if _is_guarded_whole(tested := executor.stack.top):
         require(_same_type, tested)
         executor.stack.top = variables.ConstantVariable.wrap_literal(True, tested.graph)
-    return original(executor, instruction)
 
 
 def _is_opaque_container(variable: Variable) -> bool:

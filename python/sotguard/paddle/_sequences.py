@@ -1,7 +1,6 @@
 """Guards on the length of a list or tuple, which SOT checks for a loop but not for `items[-1]`."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from .._core import GuardNode, LengthMatchGuard
@@ -18,11 +17,8 @@ _NEED_LENGTH = (
 )
 
 
-@patches.around(variables.BuiltinVariable, "call_function")
-def _call_builtin(
-    original: Callable[..., Variable], callee: Variable, /, *args: Any, **kwargs: Any
-) -> Variable:
-    answer = original(callee, *args, **kwargs)
+@patches.after(variables.BuiltinVariable, "call_function")
+def _call_builtin(answer: Variable, callee: Variable, /, *args: Any, **kwargs: Any) -> None:
     function = callee.value
     if is_among(function, _NEED_LENGTH):
         for operand in args:
@@ -32,23 +28,13 @@ def _call_builtin(
     elif function is list.remove:
         for operand in args:
             callee.graph.add_global_guarded_variable(operand)
-    return answer
 
 
-@patches.around(variables.ListVariable, "get_iter")
-@patches.around(variables.TupleVariable, "get_iter")
-def _iterate(original: Callable[[Variable], Variable], sequence: Variable) -> Variable:
-    _require_length(sequence)
-    return original(sequence)
-
-
-@patches.around(variables.ListVariable, "getitem")
-@patches.around(variables.TupleVariable, "getitem")
-def _index(original: Callable[..., Variable], sequence: Variable, key: Variable) -> Variable:
-    item = original(sequence, key)
+@patches.after(variables.ListVariable, "getitem")
+@patches.after(variables.TupleVariable, "getitem")
+def _index(item: Variable, sequence: Variable, key: Variable) -> None:
     if _counts_from_the_end(key.get_py_value(), len(sequence)):
         _require_length(sequence)
-    return item
 
 
 def _counts_from_the_end(key: Any, length: int) -> bool:
@@ -59,6 +45,8 @@ def _counts_from_the_end(key: Any, length: int) -> bool:
     return any(part is not None and part < 0 for part in (key.start, key.stop, key.step))
 
 
+@patches.before(variables.ListVariable, "get_iter")
+@patches.before(variables.TupleVariable, "get_iter")
 def _require_length(sequence: Variable) -> None:
     # Not subclasses: a shape's length goes with its tensor, a named tuple's with its type.
     is_plain = type(sequence) in (variables.ListVariable, variables.TupleVariable)

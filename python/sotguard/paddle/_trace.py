@@ -72,7 +72,7 @@ def attribute_of(variable: Variable, name: str, value: object) -> Variable:
 
 def is_among(function: object, functions: Iterable[object]) -> bool:
     """By identity, because the callee may be any object, with any `__eq__`."""
-    return any(function is candidate for candidate in functions)
+    return id(function) in map(id, functions)
 
 
 def stricter(*nodes: GuardNodeBase) -> Chain:

@@ -78,10 +78,11 @@ def _layers_first(chain: Chain) -> Chain:
 
 
 def _root_name(node: GuardNodeBase) -> str | None:
-    operands, name = node.exprs, None
+    operands, root = node.exprs, None
     while operands:
-        operands, name = operands[0].operands, operands[0].name
-    return name
+        root = operands[0]
+        operands = root.operands
+    return None if root is None else root.name
 
 
 def _added_nodes(trace: Trace, chain: Chain) -> Chain:
