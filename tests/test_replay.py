@@ -2,11 +2,14 @@
 
 import sys
 import threading
+import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from frame_kinds import WARM_UP
+from warm_guard import WarmGuard, tree_of, unpickled
 
 import sotguard as sg
 
@@ -132,3 +135,80 @@ def test_each_thread_has_its_own_thread_local(make, name, default):
     assert (answers(), in_new_thread(), answers()) == ({0}, {default}, {0})
     setattr(settings, name, 2)
     assert (answers(), in_new_thread(), answers()) == ({None}, {default}, {None})
+
+
+@pytest.mark.parametrize("letter", ["a", "é", "語", "𝄞", b"a"])
+@pytest.mark.parametrize("length", [0, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17])
+def test_text_that_differs_anywhere_misses(letter, length):
+    text = letter * length
+    other = b"b" if isinstance(letter, bytes) else chr(ord(letter) + 1)
+    hits = WarmGuard(sg.ValueMatchGuard(text))
+    assert hits(unpickled(text))
+    assert not hits(text + letter)
+    for at in range(length):
+        assert not hits(text[:at] + other + text[at + 1 :])
+        assert hits(unpickled(text))
+
+
+@pytest.mark.parametrize("length", [2, 7, 8, 9, 16, 17])
+def test_other_text_at_a_replayed_address_misses(length):
+    reuses = 0
+    for at in range(length):
+        tree = tree_of([sg.ValueMatchGuard("a" * length)])
+        frame = {"x": bytearray(b"a" * length).decode()}
+        assert {tree.lookup(frame) for _ in range(WARM_UP)} == {0}
+        address, other = id(frame["x"]), bytearray(b"a" * length)
+        other[at] += 1
+        frame["x"] = None
+        frame["x"] = other.decode()
+        reuses += id(frame["x"]) == address
+        assert tree.lookup(frame) is None
+    if not reuses:
+        pytest.skip("this allocator does not reuse addresses")
+
+
+@pytest.mark.parametrize("referenced", [False, True])
+def test_another_layer_at_a_replayed_address_misses(referenced):
+    class Layer:
+        training = True
+
+    frame = {"x": Layer()}
+    tree = tree_of([sg.LayerMatchGuard(frame["x"])])
+    assert {tree.lookup(frame) for _ in range(WARM_UP)} == {0}
+    address = id(frame["x"])
+    frame["x"] = None
+    successors = [Layer() for _ in range(1000)]
+    frame["x"] = next((layer for layer in successors if id(layer) == address), None)
+    if frame["x"] is None:
+        pytest.skip("this allocator does not reuse addresses")
+    reference = weakref.ref(frame["x"]) if referenced else None
+    assert tree.lookup(frame) is None, reference
+
+
+@pytest.mark.parametrize("static", [0, 3])
+def test_a_static_size_is_found_again_after_a_run_of_dynamic_ones(static):
+    size = sg.ItemExprNode(sg.AttributeExprNode(X, "shape"), sg.ConstantExprNode(0))
+    tree = sg.GuardTree(
+        [
+            [sg.GuardNode(sg.ValueMatchGuard(static), [size])],
+            [sg.GuardNode(sg.TypeMatchGuard(int), [size])],
+        ]
+    )
+    sizes = [1, 2, 4, 500] * WARM_UP + [static, 4, static]
+    answers = [tree.lookup({"x": np.ones(n)}) for n in sizes]
+    assert answers == [int(n != static) for n in sizes]
+    assert tree.lookup({"x": types.SimpleNamespace(shape=[1.0])}) is None
+
+
+def test_a_descriptor_read_through_its_class_is_replayed():
+    class Shape(list):
+        __slots__ = ("corner",)
+        area = property(len)
+
+    for name in ["area", "corner", "append", "__len__"]:
+        node = sg.GuardNode(sg.IdMatchGuard(getattr(Shape, name)), [sg.AttributeExprNode(X, name)])
+        assert facts_beyond_the_local(node, Shape) > 0
+        tree = sg.GuardTree([[node]])
+        assert {tree.lookup({"x": Shape}) for _ in range(WARM_UP)} == {0}
+        setattr(Shape, name, property(abs))
+        assert tree.lookup({"x": Shape}) is None

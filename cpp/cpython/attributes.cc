@@ -77,9 +77,14 @@ Read ReadDescriptor(Witness witness, PyObject* descriptor, Cell object, PyTypeOb
     }
     return {wrapped.value, owner};
   }
-  if (kind == &PyMethodDescr_Type || kind == &PyWrapperDescr_Type) return Read::kQuiet;
-  if (!object) return Read::kUserCode;
-  if (kind == &PyMemberDescr_Type || kind == &PyGetSetDescr_Type) {
+  const bool is_method = kind == &PyMethodDescr_Type || kind == &PyWrapperDescr_Type;
+  const bool is_field = kind == &PyMemberDescr_Type || kind == &PyGetSetDescr_Type;
+  if (!object) {
+    const bool gives_itself = is_method || is_field || kind == &PyProperty_Type;
+    return gives_itself ? Read(Cell(descriptor)) : Read(Read::kUserCode);
+  }
+  if (is_method) return Read::kQuiet;
+  if (is_field) {
     // A descriptor can be copied into a class whose instances it does not fit.
     if (!PyType_IsSubtype(owner, PyDescr_TYPE(descriptor))) return Read::kUserCode;
     const Cell cell = descriptor;

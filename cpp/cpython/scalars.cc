@@ -75,6 +75,19 @@ bool IsSameBytes(const void* context, PyObject* value) {
          SameText(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value));
 }
 
+// Pinned words replay in one run, with many loads in flight, which a call would cut in two.
+bool NoteShortString(Witness witness, Cell string) {
+  PyObject* object = string.object();
+  if (!string.pinned() || !PyUnicode_IS_COMPACT_ASCII(object)) return false;
+  const size_t length = PyUnicode_GET_LENGTH(object);
+  if (length > 2 * kWord) return false;
+  witness.ExpectType(string);
+  witness.Expect(string, offsetof(PyASCIIObject, length));
+  witness.Expect(string, offsetof(PyASCIIObject, state));
+  witness.ExpectBytes(string, sizeof(PyASCIIObject), length);
+  return true;
+}
+
 bool IsPlainKeyWithin(PyObject* value, int& budget) {
   if (--budget < 0) return false;
   if (!PyTuple_CheckExact(value)) {
@@ -106,8 +119,12 @@ bool IsEqualKey(const void* expected, PyObject* value) {
 bool NoteSameScalar(Witness witness, Cell value, PyObject* expected) {
   if (value.pinned() && value.object() == expected) return true;
   if (PyLong_CheckExact(expected)) return ProveSameInteger(witness, value, expected);
-  witness.ExpectCall(PyUnicode_CheckExact(expected) ? IsSameString : IsSameBytes, expected, value);
-  return IsSameScalar(expected, value.object());
+  if (!IsSameScalar(expected, value.object())) return false;
+  const bool is_string = PyUnicode_CheckExact(expected);
+  if (!is_string || !NoteShortString(witness, value)) {
+    witness.ExpectCall(is_string ? IsSameString : IsSameBytes, expected, value);
+  }
+  return true;
 }
 
 bool SameConstant(PyObject* first, PyObject* second) {

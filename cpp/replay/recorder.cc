@@ -115,7 +115,8 @@ void Witness::RecordBits(Cell base, ptrdiff_t offset, int first, int count) cons
 void Witness::RecordBytes(Cell base, ptrdiff_t offset, size_t size) const {
   const auto end = static_cast<ptrdiff_t>(offset + size);
   if (size == 0) return;
-  if (size < 8) return RecordBits(base, end - 8, 64 - 8 * int(size), 8 * int(size));
+  if (size < 8 && !base.pinned())
+    return RecordBits(base, end - 8, 64 - 8 * int(size), 8 * int(size));
   for (; offset < end - 8; offset += 8) Expect(base, offset);
   Expect(base, end - 8);
 }

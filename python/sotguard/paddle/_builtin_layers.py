@@ -12,12 +12,13 @@ from types import BuiltinFunctionType, CodeType, FunctionType, NoneType
 from typing import Any
 
 from .._core import (
+    AliasGuardNode,
     AttributeExprNode,
     ConstantExprNode,
     ExprNodeBase,
+    ExternVarExprNode,
     GuardNode,
     GuardNodeBase,
-    IdMatchGuard,
     ItemExprNode,
     LayerMatchGuard,
     ValueMatchGuard,
@@ -75,7 +76,8 @@ def _same_tensors(layer: Any, path: ExprNodeBase) -> Iterator[GuardNodeBase]:
     for table in ("_parameters", "_buffers"):
         for name, tensor in getattr(layer, table).items():
             tensor_path = ItemExprNode(AttributeExprNode(path, table), ConstantExprNode(name))
-            yield GuardNode(IdMatchGuard(tensor), [tensor_path])
+            # The compiled program keeps the tensor alive anyway, and a weak guard is slower.
+            yield AliasGuardNode([ExternVarExprNode(f"the compiled {name}", tensor), tensor_path])
             # Paddle honours a later freeze. Under `no_grad` it compiles no gradients at all.
             if tensor is not None and tensor.stop_gradient and paddle.is_grad_enabled():
                 flag = AttributeExprNode(tensor_path, "stop_gradient")
