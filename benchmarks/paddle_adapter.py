@@ -20,13 +20,13 @@ MODEL_NAMES = ("resnet18", "mobilenet_v2", "LSTM", "transformer decoder", "GPT")
 WARM_UP_CALLS = 24
 TIMED_CALLS = 40
 REPEATS_WHEN_WARM = 5
-FIRST_CALLS_PER_ROUND = 3
+RUNS_PER_SLOW_ROUND = 3
 STACK_SHIFT = 300
 
 
 @dataclass
 class Samples:
-    """Seconds, one figure a call of the model."""
+    """Seconds in one run, one figure a call of the model."""
 
     callback: list[float] = field(default_factory=list)
     warm_callback: list[float] = field(default_factory=list)
@@ -35,61 +35,61 @@ class Samples:
 
 
 def cases() -> Iterator[Case]:
-    rows: list[tuple[str, str, Callable[[list[float]], float], dict[str, Any]]] = [
-        ("frame callback on a hit", "callback", median, {"at_least": 10}),
-        ("the same hit repeated, caches warm", "warm_callback", median, {}),
-        ("whole call", "whole_call", median, {}),
-        ("first call", "first_call", min, {"at_most": 1.1}),
+    rows: list[tuple[str, str, dict[str, Any]]] = [
+        ("frame callback on a hit", "callback", {"at_least": 10}),
+        ("the same hit repeated, caches warm", "warm_callback", {}),
+        ("whole call", "whole_call", {}),
+        ("first call", "first_call", {"at_most": 1.1}),
     ]
-    for title, quantity, summarize, target in rows:
+    for title, quantity, target in rows:
         for name in MODEL_NAMES:
-            measure = partial(_figures, name, quantity, summarize)
+            measure = partial(_figures, name, quantity)
             yield Case(f"Paddle adapter, {title}", name, measure, needs=("paddle",), **target)
 
 
-def _figures(
-    name: str, quantity: str, summarize: Callable[[list[float]], float], effort: Effort
-) -> Figures:
-    modes = _samples(name, effort)
-    return {mode: summarize(getattr(samples, quantity)) for mode, samples in modes.items()}
+def _figures(name: str, quantity: str, effort: Effort) -> Figures:
+    return {
+        mode: min(median(getattr(samples, quantity)) for samples in runs)
+        for mode, runs in _runs(name, effort).items()
+    }
 
 
 @cache
-def _samples(name: str, effort: Effort) -> dict[str, Samples]:
-    ours, default = Samples(), Samples()
+def _runs(name: str, effort: Effort) -> dict[str, list[Samples]]:
+    ours, default = [], []
     # Whichever mode ran first would pay for Paddle's lazy imports and caches.
-    _run(name, Samples(), hits=False)
-    for round_number in range(effort.slow_rounds * FIRST_CALLS_PER_ROUND):
-        run = _shifted(_run, round_number * STACK_SHIFT)
-        hits = round_number % FIRST_CALLS_PER_ROUND == 0
+    _run(name)
+    for run_number in range(effort.slow_rounds * RUNS_PER_SLOW_ROUND):
+        run = _shifted(_run, run_number * STACK_SHIFT)
         sotguard.paddle.install()
         try:
-            run(name, ours, hits)
+            ours.append(run(name))
         finally:
             sotguard.paddle.uninstall()
-        run(name, default, hits)
+        default.append(run(name))
     gc.unfreeze()
     return {"sotguard": ours, "Paddle": default}
 
 
-def _shifted(function: Callable[..., None], words: int) -> Callable[..., None]:
+def _shifted(function: Callable[..., Samples], words: int) -> Callable[..., Samples]:
     """Calls `function` that much further up Python's stack.
 
     CPython maps and unmaps memory whenever calls cross a block of that stack. Where this falls in
     a loop of Paddle's translator, a first call takes up to 70% longer, in either mode.
     """
     padding = "".join(f", unused{n}=None" for n in range(words))
-    shifted: Callable[..., None] = eval(f"lambda *args{padding}: f(*args)", {"f": function})
+    shifted: Callable[..., Samples] = eval(f"lambda *args{padding}: f(*args)", {"f": function})
     return shifted
 
 
-def _run(name: str, samples: Samples, hits: bool) -> None:
+def _run(name: str) -> Samples:
     """Compile a new model, then time calls on fresh inputs and check them against eager mode."""
     import paddle
     from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 
     from .paddle_models import MODELS, eager_and_compiled
 
+    samples = Samples()
     translator = OpcodeExecutorCache()
     translator.clear()
     inputs = MODELS[name].inputs
@@ -110,8 +110,6 @@ def _run(name: str, samples: Samples, hits: bool) -> None:
     gc.freeze()
     with paddle.no_grad():
         call(0, samples.first_call)
-        if not hits:
-            return
         for step in range(WARM_UP_CALLS):
             call(step, [])
         translations = translator.translate_count
@@ -125,6 +123,7 @@ def _run(name: str, samples: Samples, hits: bool) -> None:
         expect("the number of translations", translator.translate_count, translations)
         if not np.allclose(output.numpy(), eager(*args).numpy(), rtol=1e-4, atol=1e-5):
             raise WrongAnswerError(f"{name}'s output differs from eager mode's")
+    return samples
 
 
 @contextmanager
