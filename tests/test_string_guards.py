@@ -4,6 +4,7 @@ import builtins
 import enum
 import functools
 import gc
+import sys
 import typing
 import weakref
 from collections import Counter, defaultdict
@@ -317,6 +318,18 @@ def test_each_spelling_of_a_path_gets_its_own_iterator(mode, template, first, se
         assert not answer(sg.make_guard([expression], mode), x=Fresh(0, 1))
         negated = Expr("not {}", [expression], {})
         assert answer(sg.make_guard([negated], mode), x=Fresh(0, 1))
+
+
+def test_two_dimensions_of_one_array_are_compared_natively():
+    guard = sg.make_guard([Expr("{0}.shape[0] == {0}.shape[1]", [X], {})])
+    frames = [Object(f_locals={"x": np.ones([2, n])}, f_globals={}) for n in (2, 3)]
+    calls = []
+    sys.setprofile(lambda _, event, __: calls.append(event) if event == "call" else None)
+    try:
+        answers = list(map(guard, frames))
+    finally:
+        sys.setprofile(None)
+    assert (answers, calls) == ([True, False], [])
 
 
 def test_each_flat_iterator_of_an_array_is_its_own(mode):

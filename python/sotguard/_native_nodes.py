@@ -122,8 +122,11 @@ class NativeNodes:
 
     def _may_confuse(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> bool:
         """Whether the nodes of a comparison's operands could give one object in place of two."""
-        heeds_identity = not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
-        return heeds_identity and self._spellings.paths_meet(lhs, rhs)
+        if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) or (
+            isinstance(operator, ast.Eq | ast.NotEq) and _is_dimension(lhs) and _is_dimension(rhs)
+        ):
+            return False
+        return self._spellings.paths_meet(lhs, rhs)
 
     def _operator(self, term: Applied) -> _core.ExprNodeBase | None:
         inputs = [self._exprs[operand] for operand in certain_operands(term)]
@@ -172,6 +175,13 @@ class NativeNodes:
 
     def _operands_if_merged(self, term: Term) -> Sequence[Term]:
         return certain_operands(term) if term in self._merged else ()
+
+
+def _is_dimension(term: Term) -> bool:
+    match term:
+        case Applied(Operation(ast.Subscript()), [Applied(Operation(ast.Attribute(attr=name))), _]):
+            return name == "shape"
+    return False
 
 
 def _arguments(term: Term, function: object) -> Sequence[Term] | None:
