@@ -48,7 +48,14 @@ Cell ReadSequenceItem(Witness witness, Cell sequence, Py_ssize_t index) {
   return witness.Follow(witness.Follow(sequence, offsetof(PyListObject, ob_item)), offset);
 }
 
+Cell BehindProxy(Witness witness, Cell container) {
+  if (witness.ExpectType(container) != &PyDictProxy_Type) return container;
+  const Cell mapping = witness.Follow(container, sizeof(PyObject));
+  return witness.ExpectType(mapping) == &PyDict_Type ? mapping : container;
+}
+
 Read ReadItem(Witness witness, Cell container, PyObject* key) {
+  container = BehindProxy(witness, container);
   PyTypeObject* type = witness.ExpectType(container);
   if (PyDict_Check(container.object())) {
     if (!ProveBuiltinSubscript(witness, type, &PyDict_Type)) return Read::kUserCode;
@@ -87,6 +94,7 @@ PyObject* GetItemWithoutInserting(PyObject* container, PyObject* key) {
 
 Read ReadMembership(Witness witness, Cell container, PyObject* key) {
   static PyObject* const contains = StaticName("__contains__");
+  container = BehindProxy(witness, container);
   PyTypeObject* type = witness.ExpectType(container);
   if (!PyDict_Check(container.object()) || !ProveInherits(witness, type, &PyDict_Type, contains)) {
     return Read::kUserCode;

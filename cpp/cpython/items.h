@@ -7,6 +7,9 @@
 
 namespace sotguard {
 
+// The plain dict that a mappingproxy shows, or else `container` itself.
+Cell BehindProxy(Witness witness, Cell container);
+
 // `container[key]`. `key` outlives the trace.
 Read ReadItem(Witness witness, Cell container, PyObject* key);
 

@@ -7,12 +7,9 @@
 #include "cpython/scalars.h"
 #include "engine/evaluator.h"
 #include "match/protocols.h"
-#include "match/tensor.h"
 
 namespace sotguard {
 namespace {
-
-Traced Constant(Traced::Kind kind, uintptr_t word) { return {kind, Cell(word, 0), {}}; }
 
 Traced FromRead(const Read& read) {
   switch (read.kind) {
@@ -25,10 +22,6 @@ Traced FromRead(const Read& read) {
     default:
       return {};
   }
-}
-
-bool IsNamed(const Expr& expr, const char* name) {
-  return PyUnicode_CompareWithASCIIString(expr.payload.ptr(), name) == 0;
 }
 
 bool UnboxInteger(uintptr_t object, uintptr_t /*unused*/, uintptr_t* result) {
@@ -115,7 +108,9 @@ Traced Tracer::Step(const Expr& expr, std::span<const Traced> operands) {
     case ExprKind::kAttribute:
       return Attribute(expr, operands[0]);
     case ExprKind::kItem:
-      if (operands[0].kind == Traced::kShape) return Dimension(expr, operands[0]);
+      if (operands[0].kind == Traced::kShape || operands[0].kind == Traced::kStrides) {
+        return AlongAxis(expr, operands[0]);
+      }
       break;
     case ExprKind::kCall:
       if (operands.size() == 1) return Call(expr, operands[0]);
@@ -154,51 +149,13 @@ Traced Tracer::Attribute(const Expr& expr, const Traced& owner) {
     if (_PyType_Lookup(&PyMethod_Type, expr.payload.ptr()) != nullptr) return {};
     return FromRead(ReadAttribute(witness_, owner.cell, expr.payload.ptr()));
   }
+  if (owner.kind == Traced::kFlags) return ArrayFlag(expr, owner.cell);
   if (owner.kind != Traced::kObject) return {};
   if (const TensorMemory tensor = TensorMemory::Open(witness_, owner.cell)) {
     const Traced field = TensorField(expr, tensor, owner.cell);
     if (field.kind != Traced::kOpaque) return field;
   }
   return StepFromObjects(expr, {&owner, 1});
-}
-
-Traced Tracer::TensorField(const Expr& expr, const TensorMemory& tensor, Cell object) {
-  if (IsNamed(expr, "shape")) return {Traced::kShape, object, {}};
-  if (Py_IS_TYPE(object.object(), NdarrayType())) {
-    if (IsNamed(expr, "ndim")) return Constant(Traced::kInteger, tensor.ExpectRank(witness_));
-    if (IsNamed(expr, "dtype")) return {Traced::kObject, ReadDtype(witness_, object), {}};
-  }
-  const bool is_torch = tensor.framework() == Framework::kTorch;
-  if (tensor.framework() != Framework::kNumPy &&
-      IsNamed(expr, is_torch ? "requires_grad" : "stop_gradient")) {
-    return Constant(Traced::kBoolean, tensor.ExpectRequiresGrad(witness_, object) == is_torch);
-  }
-  return {};
-}
-
-Traced Tracer::Dimension(const Expr& expr, const Traced& shape) {
-  const Expr& key = *expr.operands[1];
-  const std::optional<int64_t> axis =
-      key.kind == ExprKind::kConstant ? SmallInteger(key.payload.ptr()) : std::nullopt;
-  if (!axis) return {};
-  const TensorMemory tensor = TensorMemory::Open(witness_, shape.cell);
-  const int64_t rank = tensor.ExpectRank(witness_);
-  if (*axis < -rank || *axis >= rank) return {Traced::kAbsent, {}, {}};
-  const Axes sizes = tensor.Sizes(witness_);
-  return {Traced::kInteger, sizes.ExpectAtLeast(witness_, (*axis + rank) % rank, INT64_MIN), {}};
-}
-
-py::object Tracer::PinShape(const Traced& shape) {
-  const TensorMemory tensor = TensorMemory::Open(witness_, shape.cell);
-  // The others' shapes are of classes of their own.
-  if (tensor.framework() != Framework::kNumPy) return {};
-  py::tuple dimensions(tensor.ExpectRank(witness_));
-  for (size_t axis = 0; axis < dimensions.size(); ++axis) {
-    const Axes sizes = tensor.Sizes(witness_);
-    sizes.Expect(witness_, axis);
-    PyTuple_SET_ITEM(dimensions.ptr(), axis, py::int_(sizes[axis]).release().ptr());
-  }
-  return dimensions;
 }
 
 bool Tracer::ProveEquality(const Expr& expr) {

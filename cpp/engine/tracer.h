@@ -23,6 +23,9 @@ struct Traced {
     kMethod,
     // The shape of the tensor in `cell`.
     kShape,
+    // Those attributes of the ndarray in `cell`.
+    kStrides,
+    kFlags,
     // The noted words prove that evaluating it raises.
     kAbsent,
     // Only the evaluator can get it.
@@ -74,11 +77,17 @@ class Tracer {
     bool seeded = false;
   };
 
+  static Traced Constant(Traced::Kind kind, uintptr_t word) { return {kind, Cell(word, 0), {}}; }
+  static bool IsNamed(const Expr& expr, const char* name) {
+    return PyUnicode_CompareWithASCIIString(expr.payload.ptr(), name) == 0;
+  }
+
   Traced Step(const Expr& expr, std::span<const Traced> operands);
   Traced StepFromObjects(const Expr& expr, std::span<const Traced> operands);
   Traced Attribute(const Expr& expr, const Traced& owner);
   Traced TensorField(const Expr& expr, const TensorMemory& tensor, Cell object);
-  Traced Dimension(const Expr& expr, const Traced& shape);
+  Traced ArrayFlag(const Expr& expr, Cell array);
+  Traced AlongAxis(const Expr& expr, const Traced& axes);
   Traced Call(const Expr& expr, const Traced& argument);
   Traced Arithmetic(const Operator& op, std::span<const Traced> operands);
   Traced CompareObjects(const Expr& expr, std::span<const Traced> operands);

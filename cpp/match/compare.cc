@@ -50,12 +50,11 @@ class SetMatcher {
 };
 
 Verdict CompareSet(const Snapshot& snapshot, const Part& part, PyObject* value) {
-  if (!PyAnySet_CheckExact(value)) return Verdict::kAskNow;
   const auto* set = reinterpret_cast<PySetObject*>(value);
   if (size_t(set->used) != part.children.size()) return Verdict::kMiss;
   SetMatcher matcher(snapshot, part);
   for (const setentry& entry : std::span(set->table, set->mask + 1)) {
-    if (entry.key == nullptr || entry.hash == -1) continue;  // Empty or deleted.
+    if (!IsMember(entry)) continue;
     const ShallowHash hash = HashShallowly(entry.key);
     if (!hash.complete) return Verdict::kAskNow;
     const int answer = matcher.Take(hash.hash, [&](const Part& member) {
@@ -67,8 +66,28 @@ Verdict CompareSet(const Snapshot& snapshot, const Part& part, PyObject* value) 
   return Verdict::kHit;
 }
 
+// Equal sets mostly store their members in one order, and then need no matching.
+bool ProveStoredAlike(Witness witness, const Snapshot& snapshot, const Part& part, Cell set) {
+  const size_t size = witness.Expect(set, offsetof(PySetObject, used)).word;
+  if (size != part.children.size() || size != part.as_stored.size()) return false;
+  witness.Expect(set, offsetof(PySetObject, mask));
+  const Cell table = witness.Follow(set, offsetof(PySetObject, table));
+  // Gaps need no note: as many members as the size says are found, so there are no others.
+  ptrdiff_t slot = 0;
+  for (const uint32_t index : part.as_stored) {
+    while (!IsMember(table.as<setentry>()[slot])) ++slot;
+    const Cell member = witness.Follow(table, slot++ * ptrdiff_t{sizeof(setentry)});
+    if (ProveSame(witness, snapshot, snapshot.at(index), member) != Verdict::kHit) return false;
+  }
+  return true;
+}
+
 Verdict ProveSet(Witness witness, const Snapshot& snapshot, const Part& part, Cell value) {
   using Context = std::pair<const Snapshot*, const Part*>;
+  if (!PyAnySet_CheckExact(value.object())) return Verdict::kAskNow;
+  if (ProveStoredAlike(Witness(), snapshot, part, value)) {
+    return HitIf(!witness.recording() || ProveStoredAlike(witness, snapshot, part, value));
+  }
   if (witness.recording()) {
     const auto context = std::make_shared<Context>(&snapshot, &part);
     witness.Keep(context);
@@ -171,6 +190,7 @@ Verdict ProveSameItems(Witness witness, const Snapshot& snapshot, const Part& pa
 Verdict ProveSameMapping(Witness witness, const Snapshot& snapshot, const Part& part, Cell mapping,
                          size_t stride) {
   static PyObject* const getitem = StaticName("__getitem__");
+  mapping = BehindProxy(witness, mapping);
   PyTypeObject* type = witness.ExpectType(mapping);
   if (!PyDict_Check(mapping.object()) || !ExpectUnchanged(witness, type) ||
       (stride == 2 && !ProveInherits(witness, type, &PyDict_Type, getitem))) {

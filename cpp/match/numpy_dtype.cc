@@ -1,5 +1,7 @@
 #include "match/numpy_dtype.h"
 
+#include "cpython/dicts.h"
+#include "cpython/scalars.h"
 #include "match/answer.h"
 
 namespace sotguard {
@@ -7,6 +9,48 @@ namespace {
 
 const PyArray_DatetimeMetaData& UnitOf(const PyArray_Descr* dtype) {
   return reinterpret_cast<PyArray_DatetimeDTypeMetaData*>(PyDataType_C_METADATA(dtype))->meta;
+}
+
+bool AreEqual(PyObject* left, PyObject* right) {
+  return PyArray_DescrCheck(left) && PyArray_DescrCheck(right) &&
+         CompareDtypes(AsDescr(left), AsDescr(right)) == Verdict::kHit;
+}
+
+// The field's (dtype, offset). Null if it has a title too.
+PyObject* PlainField(const PyArray_Descr* record, PyObject* name) {
+  const Read read = Table::OfDict(Witness(), PyDataType_FIELDS(record)).Find(name);
+  PyObject* field = read.kind == Read::kValue ? read.value.object() : Py_None;
+  return PyTuple_CheckExact(field) && Py_SIZE(field) == 2 ? field : nullptr;
+}
+
+// Whether two records or subarrays are made of the same parts, which is enough to be equal.
+bool AreLaidOutAlike(const PyArray_Descr* left, const PyArray_Descr* right) {
+  if (left->type_num != NPY_VOID || left->typeobj != right->typeobj ||
+      PyDataType_ELSIZE(left) != PyDataType_ELSIZE(right)) {
+    return false;
+  }
+  const PyArray_ArrayDescr* ours = PyDataType_SUBARRAY(left);
+  const PyArray_ArrayDescr* theirs = PyDataType_SUBARRAY(right);
+  if (!PyDataType_HASFIELDS(left) || !PyDataType_HASFIELDS(right)) {
+    return !PyDataType_HASFIELDS(left) && !PyDataType_HASFIELDS(right) && ours && theirs &&
+           SameConstant(ours->shape, theirs->shape) &&
+           AreEqual(AsObject(ours->base), AsObject(theirs->base));
+  }
+  PyObject* names = PyDataType_NAMES(left);
+  PyObject* their_names = PyDataType_NAMES(right);
+  if (ours || theirs || Py_SIZE(names) != Py_SIZE(their_names)) return false;
+  for (Py_ssize_t i = 0; i < Py_SIZE(names); ++i) {
+    PyObject* name = PyTuple_GET_ITEM(names, i);
+    if (!SameConstant(name, PyTuple_GET_ITEM(their_names, i))) return false;
+    PyObject* first = PlainField(left, name);
+    PyObject* second = PlainField(right, name);
+    if (!first || !second ||
+        !SameConstant(PyTuple_GET_ITEM(first, 1), PyTuple_GET_ITEM(second, 1)) ||
+        !AreEqual(PyTuple_GET_ITEM(first, 0), PyTuple_GET_ITEM(second, 0))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool HasEqualDtype(const void* dtype, PyObject* array) {
@@ -18,7 +62,9 @@ bool HasEqualDtype(const void* dtype, PyObject* array) {
 
 Verdict CompareDtypes(const PyArray_Descr* left, const PyArray_Descr* right) {
   if (left == right) return Verdict::kHit;
-  if (!IsSimple(left) || !IsSimple(right)) return Verdict::kAskNow;
+  if (!IsSimple(left) || !IsSimple(right)) {
+    return AreLaidOutAlike(left, right) ? Verdict::kHit : Verdict::kAskNow;
+  }
   if (left->kind != right->kind || PyDataType_ELSIZE(left) != PyDataType_ELSIZE(right) ||
       PyDataType_ISNOTSWAPPED(left) != PyDataType_ISNOTSWAPPED(right)) {
     return Verdict::kMiss;

@@ -1,5 +1,7 @@
 #include "match/parts.h"
 
+#include <structmember.h>
+
 #include <string_view>
 
 #include "base/hash.h"
@@ -73,6 +75,12 @@ class ShallowHasher {
         Add(key);
         Add(item);
       }
+    } else if (type == &PySlice_Type || type == &PyRange_Type) {
+      for (const PyMemberDef* bound = type->tp_members; bound->name && Spend(); ++bound) {
+        Add(Cell(WordAt(Cell(value).word + bound->offset), 0).object());
+      }
+    } else if (PyAnySet_CheckExact(value)) {
+      AddInAnyOrder(*reinterpret_cast<PySetObject*>(value));
     } else {
       result.complete = false;
     }
@@ -82,6 +90,20 @@ class ShallowHasher {
 
  private:
   void Add(uint64_t word) { result.hash = Mix(result.hash, word); }
+
+  void AddInAnyOrder(const PySetObject& set) {
+    const uint64_t before = result.hash;
+    uint64_t sum = 0;
+    for (const setentry& entry : std::span(set.table, set.mask + 1)) {
+      if (!IsMember(entry)) continue;
+      if (!Spend()) break;
+      result.hash = 0;
+      Add(entry.key);
+      sum += result.hash;
+    }
+    // Which members fit in the budget depends on their order.
+    result.hash = Mix(before, budget_ >= 0 ? sum : 0);
+  }
 
   bool Spend() {
     if (--budget_ < 0) result.complete = false;

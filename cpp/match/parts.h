@@ -17,6 +17,9 @@ inline bool IteratesItsStorage(PyObject* value) {
          (PyList_Check(value) && iterate == PyList_Type.tp_iter);
 }
 
+// False for an empty slot of a set's table, or one whose member was deleted.
+inline bool IsMember(const setentry& entry) { return entry.key != nullptr && entry.hash != -1; }
+
 // Python's bool or NumPy's.
 bool IsBoolean(PyObject* value);
 

@@ -38,6 +38,8 @@ struct Part {
   py::object type;
   py::object object;
   std::vector<uint32_t> children;
+  // Of a set whose members are all leaves: the children in the order of its table.
+  std::vector<uint32_t> as_stored;
   std::unique_ptr<Predicate> array;
   uint64_t member_hash = 0;
 
@@ -52,8 +54,9 @@ class Snapshot {
   explicit Snapshot(py::handle value, Opaque opaque = Opaque::kRefuse);
 
   const Part& root() const { return parts_.back(); }
+  const Part& at(uint32_t index) const { return parts_[index]; }
   const Part& child(const Part& parent, size_t position) const {
-    return parts_[parent.children[position]];
+    return at(parent.children[position]);
   }
 
   uint64_t Hash() const;

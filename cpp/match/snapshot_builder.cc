@@ -186,6 +186,8 @@ class Builder {
       parts_[index].member_hash = *hash;
     }
     if (kind == Part::kSet) {
+      const auto is_leaf = [&](uint32_t index) { return parts_[index].kind < Part::kSequence; };
+      if (std::ranges::all_of(part.children, is_leaf)) part.as_stored = part.children;
       std::sort(part.children.begin(), part.children.end(), [&](uint32_t a, uint32_t b) {
         return parts_[a].member_hash < parts_[b].member_hash;
       });

@@ -107,8 +107,8 @@ void RememberTorch() {
   const py::object own_hook = type.attr("__dict__")["__torch_function__"];
   const py::object no_hook = torch.attr("_C").attr("_disabled_torch_function_impl");
   torch_class.AllowHooks("__torch_function__", {own_hook, no_hook});
-  torch_class.Remember(type, {"shape", "dtype", "stride", "device", "requires_grad", "layout",
-                              "is_conj", "is_neg", "is_nested", "sparse_dim"});
+  torch_class.Remember(type, {"shape", "ndim", "dtype", "stride", "device", "requires_grad",
+                              "layout", "is_conj", "is_neg", "is_nested", "sparse_dim"});
 }
 
 void RememberPaddle() {

@@ -1,0 +1,167 @@
+"""Sets, proxies, records and array fields are read from memory, and give Python's answer."""
+
+import itertools
+import random
+from collections import defaultdict
+from enum import Enum
+from types import MappingProxyType
+
+import numpy as np
+import pytest
+from frame_kinds import WARM_UP
+from warm_guard import WarmGuard, assert_finds_first_hit, unpickled
+
+import sotguard as sg
+
+X = sg.LocalVarExprNode("x")
+Color = Enum("Color", "RED GREEN")
+
+
+def answers(tree, value):
+    return {tree.lookup({"x": value}) for _ in range(WARM_UP)}
+
+
+def typed(members):
+    return {(type(member), member) for member in members}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_set_that_changes_in_place(seed):
+    rng = random.Random(seed)
+    # The integers collide, so their order depends on the set's history.
+    pool = [0, 8, 16, 0.0, False, "ab", Color.RED, Color.GREEN, (1, 2)]
+    expected = set(rng.sample(pool, seed % 4))
+    hits, live, seen = WarmGuard(sg.ValueMatchGuard(expected)), set(), set()
+    for _ in range(200):
+        if rng.random() < 0.1:
+            live.update(range(100, 140))
+            live.difference_update(range(100, 140))
+        if rng.random() < 0.4:
+            for member in list(live):
+                live.remove(member)
+            live.update(rng.sample(list(expected), len(expected)))
+        else:
+            live ^= set(rng.sample(pool, 2))
+        seen.add(answer := hits(live))
+        assert answer == (typed(live) == typed(expected))
+    assert seen == {False, True}
+
+
+def test_entries_that_differ_in_a_set_or_a_span():
+    values = [
+        *(frozenset(order) for order in itertools.permutations([0, 8, 16])),
+        *(set(), frozenset(), {1}, {True}, {1.0}, {(1, frozenset({2}))}, {Color.RED}),
+        *(slice(1), slice(True), slice(1, None), slice([1], 2), range(1), range(0), range(1, 1)),
+        *(frozenset(range(0, 2400, 8)), frozenset(range(2392, -1, -8))),
+    ]
+    assert_finds_first_hit(list(map(sg.ValueMatchGuard, values)), list(map(unpickled, values)))
+    tables = [{value: None} for value in values if isinstance(value, frozenset)]
+    assert_finds_first_hit(list(map(sg.KeysMatchGuard, tables)), tables)
+
+
+def test_a_mapping_proxy_shows_each_change_to_its_dict():
+    table = {"a": 1, "b": 2}
+    proxy = MappingProxyType(table)
+    nodes = [
+        sg.GuardNode(sg.ValueMatchGuard(1), [sg.ItemExprNode(X, sg.ConstantExprNode("a"))]),
+        sg.GuardNode(sg.HasKeyGuard("a"), [X]),
+        sg.GuardNode(sg.KeysMatchGuard(["a", "b"]), [X]),
+    ]
+    trees = [sg.GuardTree([[node]]) for node in nodes]
+
+    def hits(value):
+        return [answers(tree, value) == {0} for tree in trees]
+
+    assert hits(proxy) == [True, True, True]
+    table["a"] = 3
+    assert hits(proxy) == [False, True, True]
+    del table["a"]
+    assert hits(proxy) == [False, False, False]
+    table["a"] = 1
+    assert hits(proxy) == hits(MappingProxyType(proxy)) == [True, True, False]
+    assert hits(MappingProxyType(defaultdict(int, a=1, b=2))) == [True, True, True]
+
+
+RECORDS = [
+    [("a", "f4"), ("b", "i8")],
+    [("a", "f4"), ("c", "i8")],
+    [("b", "i8"), ("a", "f4")],
+    [("a", ">f4"), ("b", "i8")],
+    [("a", "i4"), ("b", "i8")],
+    [(("title", "a"), "f4"), ("b", "i8")],
+    [("a", "f4"), ("b", "i4", (2,))],
+    [("a", "f4"), ("b", "f4", (2,))],
+    [("a", "f4"), ("b", "i4", (2, 1))],
+    [("a", "f4"), ("b", [("x", "i4"), ("y", "i4")])],
+    [("a", "f4"), ("b", [("x", "i4"), ("z", "i4")])],
+    [("a", "f4"), ("b", "V8")],
+    {"names": ["a", "b"], "formats": ["f4", "i8"], "offsets": [8, 0]},
+    {"names": ["a", "b"], "formats": ["f4", "i8"], "itemsize": 16},
+    (np.record, [("a", "f4"), ("b", "i8")]),
+    "V12",
+]
+
+
+@pytest.mark.parametrize("spec", RECORDS, ids=str)
+def test_structured_dtypes_match_as_numpy_compares_them(spec):
+    hits = WarmGuard(sg.NumPyDtypeMatchGuard(np.dtype(spec)))
+    for other in RECORDS:
+        assert hits(np.zeros(2, spec))
+        assert hits(np.zeros(2, other)) == (np.dtype(spec) == np.dtype(other))
+
+
+def test_a_field_that_is_renamed_in_place_misses():
+    array = np.zeros(2, [("a", [("x", "i4")])])
+    hits = WarmGuard(sg.TensorMatchGuard(array))
+    assert hits(array)
+    array.dtype["a"].names = ["y"]
+    assert not hits(array)
+
+
+def arrays():
+    grid = np.ones((4, 6), "f4")
+    unaligned = np.zeros(9, "u1")[1:].view("f8")
+    return [grid, grid.T, grid[::2], grid[::-1], grid[:0], grid[0], unaligned, np.ones((), "c16")]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("size", "itemsize", "nbytes", "strides[0]", "strides[-1]", "strides[1]"),
+        *("flags.c_contiguous", "flags.f_contiguous", "flags.aligned", "flags.owndata"),
+    ],
+)
+def test_an_arrays_fields(path):
+    def read(array):
+        try:
+            return eval(f"array.{path}")
+        except IndexError:
+            return None
+
+    local = sg.StringifiedExpression("frame.f_locals['x']", [], {})
+    for wanted in {read(array) for array in arrays()} - {None}:
+        guard = sg.make_guard([sg.StringifiedExpression(f"{{}}.{path} == {wanted}", [local], {})])
+        for array in arrays():
+            assert {guard({"x": array}) for _ in range(WARM_UP)} == {read(array) == wanted}
+
+
+def test_a_flag_that_is_cleared_in_place():
+    array = np.ones(3)
+    aligned = sg.AttributeExprNode(sg.AttributeExprNode(X, "flags"), "aligned")
+    tree = sg.GuardTree([[sg.ExprGuardNode(aligned)]])
+    assert answers(tree, array) == {0}
+    array.flags.aligned = False
+    assert answers(tree, array) == {None}
+
+
+def test_a_torch_tensors_rank():
+    torch = pytest.importorskip("torch")
+
+    class Flat(torch.Tensor):
+        ndim = 1
+
+    tree = sg.GuardTree([[sg.GuardNode(sg.ValueMatchGuard(2), [sg.AttributeExprNode(X, "ndim")])]])
+    tensor = torch.ones(2, 2)
+    assert answers(tree, tensor) == {0}
+    assert answers(tree, tensor.as_subclass(Flat)) == {None}
+    assert answers(tree, tensor.unsqueeze_(0)) == {None}
