@@ -385,6 +385,30 @@ def test_a_sub_expression_is_skipped_where_python_skips_it(mode):
     assert not answer(guard, x=Object(a=2), y=False)
 
 
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{0} == 0 or {0} == 2", False),
+        ("{0} == 0 or {0} == 1", True),
+        ("({0} if {0} > 0 else 0) == 2", False),
+        ("0 < {0} + 0 < {0} is not None", False),
+    ],
+)
+@pytest.mark.parametrize("mode", ["native", "string"])
+def test_a_branch_uses_the_value_that_its_condition_saw(mode, template, expected):
+    counter = Object(numbers=iter(range(1, 9)))
+    guard = sg.make_guard([Expr(template, [Expr("next({}.numbers)", [X], {})], {})], mode)
+    assert guard({"x": counter}) is expected
+
+
+def test_the_end_of_a_chained_comparison_is_skipped_where_python_skips_it(mode):
+    reads = []
+    owner = type("Owner", (), {"p": property(lambda _: reads.append(1) or 1)})()
+    guard = sg.make_guard([Expr("{} in (1, 2) != {}.p", [Y, X], {})], mode)
+    assert (guard({"x": owner, "y": 0}), reads) == (False, [])
+    assert guard({"x": owner, "y": 1})
+
+
 def test_each_expression_has_its_own_names(mode):
     terms = [
         Expr("{} == v", [X], {"v": 1}),

@@ -10,7 +10,16 @@ from . import _core
 from ._lambda_source import LambdaSource
 from ._spellings import Spellings
 from ._template import Literal, Operation, is_plain_tuple
-from ._terms import Applied, Frame, Named, Term, certain_operands, conjuncts, post_order
+from ._terms import (
+    Applied,
+    Frame,
+    Named,
+    Term,
+    all_operands,
+    certain_operands,
+    conjuncts,
+    post_order,
+)
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Lt: "<",
@@ -46,6 +55,7 @@ class NativeNodes:
     """
 
     def __init__(self, terms: Iterable[Term]) -> None:
+        # The terms that are sure to be evaluated by the nodes made so far.
         self._exprs: dict[Term, _core.ExprNodeBase] = {}
         self._spellings = Spellings(terms)
         # Terms whose node is, or reads from, one that another term has too.
@@ -68,9 +78,7 @@ class NativeNodes:
         """The nodes that say this more directly than an expression does, if there are any."""
         match term:
             case Applied(Operation(ast.Compare(ops=operators)), operands):
-                pairs = zip(operators, operands, operands[1:], strict=False)
-                nodes = [self._comparison(*pair) for pair in pairs]
-                return [node for node in nodes if node is not None] if None not in nodes else []
+                return self._comparisons(operators, operands)
             case Applied(Operation(ast.UnaryOp(ast.Not())), [negated]):
                 match _arguments(negated, hasattr):
                     case [value, Literal(str(name))]:
@@ -80,6 +88,19 @@ class NativeNodes:
                 # Python rejects a class such as a plain Protocol only once a check gets that far.
                 with contextlib.suppress(TypeError):
                     return [self.guard_node(_core.InstanceCheckGuard(classes), value)]
+        return []
+
+    def _comparisons(
+        self, operators: Sequence[ast.cmpop], operands: Sequence[Term]
+    ) -> list[_core.GuardNodeBase]:
+        """A node for each link of `a < b < c`, or none if any link has no node."""
+        known = len(self._exprs)
+        links = zip(operators, operands, operands[1:], strict=False)
+        nodes = [node for link in links if (node := self._comparison(*link)) is not None]
+        if len(nodes) == len(operators):
+            return nodes
+        while len(self._exprs) > known:
+            self._exprs.popitem()
         return []
 
     def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
@@ -165,16 +186,19 @@ class NativeNodes:
 
         Each term gets a function of its own, so the engine never takes two calls for one.
         """
-        parts = post_order(certain_operands(term), self._operands_if_merged)
-        given = [part for part in parts if isinstance(part, Applied) and part not in self._merged]
+        parts = post_order([*certain_operands(term), term], self._operands_unless_given)
+        given = list(filter(self._can_be_given, parts))
         source = LambdaSource([term], given)
         frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
         function = source.compile()
         function.__name__ = function.__qualname__ = f"({source.text})"
         return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
 
-    def _operands_if_merged(self, term: Term) -> Sequence[Term]:
-        return certain_operands(term) if term in self._merged else ()
+    def _can_be_given(self, term: Term) -> bool:
+        return isinstance(term, Applied) and term in self._exprs and term not in self._merged
+
+    def _operands_unless_given(self, term: Term) -> Sequence[Term]:
+        return () if self._can_be_given(term) else all_operands(term)
 
 
 def _is_dimension(term: Term) -> bool:
