@@ -1,4 +1,4 @@
-"""`@specialize` on classes of its own package that are made on the fly."""
+"""`@specialize` on classes of its own package, mostly ones that are made on the fly."""
 
 import functools
 import gc
@@ -37,6 +37,23 @@ def with_a_member(wrap, call):
             return self.inner() if call else self.inner
     return Made
 
+def with_a_nested_class():
+    class Made(Base):
+        class Part:
+            def owner(self):
+                return Made
+        def size(self):
+            return Base.size(self.Part().owner())
+    return Made
+
+def with_a_made_metaclass():
+    class Meta(type):
+        def __call__(cls):
+            return type.__call__(Made)
+    class Made(Base, metaclass=Meta):
+        pass
+    return Made
+
 def frozen():
     @dataclasses.dataclass(frozen=True)
     class Made(Base):
@@ -61,7 +78,7 @@ MAKERS = [
     *("plain()", "with_a_made_base()", "frozen()", "named_tuple()", "enumeration()"),
     *(f"with_a_member({wrap}, True)" for wrap in ("lambda f: f", "logged")),
     *(f"with_a_member({wrap}, False)" for wrap in ("property", "functools.cached_property")),
-    "with_a_member(classmethod, True)",
+    *("with_a_member(classmethod, True)", "with_a_nested_class()", "with_a_made_metaclass()"),
 ]
 
 
@@ -106,3 +123,53 @@ def test_a_replaced_cached_property_is_seen():
     module.Made.inner = functools.cached_property(lambda self: 9)
     module.Made.inner.__set_name__(module.Made, "inner")
     assert module.g() == 9
+
+
+CHANGING = """
+OFFSET = 0
+
+class Meta(type):
+    def __call__(cls):
+        made = super().__call__()
+        made.offset = OFFSET
+        return made
+
+class Empty:
+    pass
+
+class Bonus:
+    bonus = 10
+
+def make():
+    class Made(Empty, metaclass=Meta):
+        __slots__ = ("gain",)
+        def __init__(self):
+            self.gain = 1
+    return Made
+
+def total(made):
+    return made.gain + made.offset + getattr(made, "bonus", 0)
+
+Made = make()
+by_name = specialize(lambda cls: constant(total(Made())))
+by_argument = specialize(lambda cls: constant(total(cls())))
+"""
+
+
+@pytest.mark.parametrize("builder", ["by_name", "by_argument"])
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("OFFSET = 2", 3),
+        ("Meta.__call__ = lambda cls: type('Other', (), {'gain': 4, 'offset': 0})", 4),
+        ("Made.gain = property(lambda self: 5, lambda self, value: None)", 5),
+        ("Made.__bases__ = (Bonus,)", 11),
+        ("Made.__bases__ = (Empty, Bonus)", 11),
+    ],
+)
+def test_a_change_of_metaclass_slot_or_bases_is_seen(builder, change, expected):
+    module = module_from(CHANGING)
+    function = getattr(module, builder)
+    assert warm_up(function, module.Made if builder == "by_argument" else None) == 1
+    exec(change, vars(module))
+    assert function(module.Made if builder == "by_argument" else None) == expected

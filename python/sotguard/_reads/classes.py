@@ -34,7 +34,7 @@ class Classes:
             return
         foreign = [base for base in cls.__mro__ if base not in self._start.package]
         in_front = cls.__mro__[: cls.__mro__.index(own[-1]) + 1]
-        names_are_fixed = all([self._fix_names(base, of_large_package) for base in in_front])
+        names_are_fixed = all([self._fix_names(base) for base in in_front])
         # Reading each inherited member through `cls` too would multiply a large package's guards.
         bases_suffice = of_large_package and names_are_fixed
         for base in own:
@@ -43,12 +43,11 @@ class Classes:
                     unseen = is_called_unseen(name, member, foreign)
                     yield Member(self._roots.of_class(owner), name, unseen)
 
-    def _fix_names(self, cls: type, with_bases: bool) -> bool:
+    def _fix_names(self, cls: type) -> bool:
         """False for a class that builds add names to."""
         if not is_mutable_class(cls) or id(cls) in self._start.guarded_classes:
             return True
         place = self._roots.of_class(cls)
         self._requirements.structure(place.namespace())
-        if with_bases:
-            self._requirements.identity(place.attribute("__bases__"))
+        self._requirements.identity(place.attribute("__bases__"))
         return place.namespace().key not in self._ignored

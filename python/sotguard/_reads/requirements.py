@@ -11,6 +11,7 @@ from .._core import (
     HasKeyGuard,
     IdMatchGuard,
     LacksKeyGuard,
+    LengthMatchGuard,
     TensorMatchGuard,
     TypeMatchGuard,
 )
@@ -52,9 +53,17 @@ class Requirements:
     def content(self, place: Place) -> None:
         self._found.setdefault((place, None), Requirement(place, None))
 
+    def exact_type(self, place: Place) -> None:
+        self._add(place, TypeMatchGuard(type(place.value)))
+
     def identity(self, place: Place) -> None:
-        if place.is_weak and type(place.value) is property:  # which cannot be held weakly
-            self._add(place, TypeMatchGuard(property))
+        # A property or a tuple cannot be held weakly, so its parts stand for it.
+        if place.is_weak and type(place.value) is tuple:
+            self._add(place, LengthMatchGuard(len(place.value)))
+            for index in range(len(place.value)):
+                self.identity(place.item(index))
+        elif place.is_weak and type(place.value) is property:
+            self.exact_type(place)
             for name in "fget", "fset", "fdel":
                 self.identity(place.attribute(name))
         else:

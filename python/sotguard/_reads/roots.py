@@ -11,8 +11,10 @@ from .places import Place
 from .scopes import Start, closure_values
 
 
-def _is_made_on_the_fly(cls: type) -> bool:
-    """Whether no module keeps the class under its name."""
+def _may_be_freed(cls: type, start: Start) -> bool:
+    """Whether neither the arguments' guards nor a module keep this class of the package alive."""
+    if cls not in start.package or id(cls) in start.guarded_classes:
+        return False
     holder: object = sys.modules.get(cls.__module__)
     for name in cls.__qualname__.split("."):
         holder = getattr(holder, "__dict__", {}).get(name)
@@ -20,18 +22,20 @@ def _is_made_on_the_fly(cls: type) -> bool:
 
 
 def _short_lived(start: Start) -> set[int]:
-    """The ids of the classes made on the fly that arguments are or hold, and of their methods."""
-    bases = (base for cls in start.classes for base in cls.__mro__ if base in start.package)
-    classes = [c for c in bases if id(c) not in start.guarded_classes and _is_made_on_the_fly(c)]
-    found = set(map(id, classes))
-    pending = [member for cls in classes for member in vars(cls).values()]
+    """The ids of the classes made on the fly that arguments lead to, and of their methods."""
+    found: set[int] = set()
+    pending: list[object] = [base for cls in start.classes for base in cls.__mro__]
     while pending:
-        member = pending.pop()
-        is_cached = isinstance(member, functools.cached_property)
-        function = function_behind(member.func if is_cached else member)
+        value = pending.pop()
+        if isinstance(value, functools.cached_property):
+            value = value.func
+        function = function_behind(value)
         if function and id(function) not in found:
             found.add(id(function))
             pending += closure_values(function)
+        elif isinstance(value, type) and id(value) not in found and _may_be_freed(value, start):
+            found.add(id(value))
+            pending += [type(value), *value.__mro__, *vars(value).values()]
     return found
 
 

@@ -15,7 +15,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -543,6 +543,7 @@ class Tracer:
     def _follow_class(self, cls: type) -> None:
         if not self._is_first("class", id(cls)):
             return
+        self._follow_class(type(cls))
         is_large = bool(self.reach.passed_over)
         for owner, name, is_called_unseen in self._classes.members(cls, of_large_package=is_large):
             if self._is_first("member", owner, name, is_called_unseen):
@@ -568,6 +569,8 @@ class Tracer:
 
     def _read_member(self, cls: Place, name: str) -> None:
         member = class_attribute(cls.value, name)
+        if type(member) is MemberDescriptorType:  # a slot, which a property could replace
+            self.requirements.exact_type(cls.attribute(name))
         if not is_worth_reading(cls.value, member):
             return
         function = function_behind(member)
