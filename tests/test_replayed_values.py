@@ -1,7 +1,8 @@
-"""Sets, proxies, records and array fields are read from memory, and give Python's answer."""
+"""Sets, proxies, records, array fields and the like are read from memory, and give Python's answer."""
 
 import itertools
 import random
+import weakref
 from collections import defaultdict
 from enum import Enum
 from types import MappingProxyType
@@ -165,3 +166,29 @@ def test_a_torch_tensors_rank():
     assert answers(tree, tensor) == {0}
     assert answers(tree, tensor.as_subclass(Flat)) == {None}
     assert answers(tree, tensor.unsqueeze_(0)) == {None}
+
+
+def test_a_class_whose_bases_are_replaced():
+    first, second = type("First", (), {}), type("Second", (), {})
+    cls = type("Child", (first,), {})
+    base = sg.ItemExprNode(sg.AttributeExprNode(X, "__bases__"), sg.ConstantExprNode(0))
+    tree = sg.GuardTree([[sg.GuardNode(sg.IdMatchGuard(first), [base])]])
+    assert answers(tree, cls) == {0}
+    cls.__bases__ = (second,)
+    assert answers(tree, cls) == answers(tree, object) == {None}
+
+
+def test_a_call_of_a_weak_reference():
+    class Reference(weakref.ref):
+        pass
+
+    target = {1}
+    call = sg.CallExprNode(Reference(target), [])
+    tree = sg.GuardTree([[sg.GuardNode(sg.ValueMatchGuard(v), [call])] for v in ({1}, None, 7)])
+    assert answers(tree, None) == {0}
+    Reference.__call__ = lambda _: 7
+    assert answers(tree, None) == {2}
+    del Reference.__call__
+    assert answers(tree, None) == {0}
+    del target
+    assert answers(tree, None) == {1}

@@ -66,6 +66,20 @@ PyObject* ClassDict(PyTypeObject* type) {
   return type->tp_dict;
 }
 
+Read ReadReferent(Witness witness, PyObject* callable) {
+  static PyObject* const call = StaticName("__call__");
+  if (!PyWeakref_CheckRef(callable) ||
+      !ProveInherits(witness, witness.ExpectType(callable), &_PyWeakref_RefType, call)) {
+    return Read::kUserCode;
+  }
+  if (Referent(callable) == nullptr) return Read::kQuiet;
+  const Cell referent = witness.Expect(callable, offsetof(PyWeakReference, wr_object));
+  // An object that is being freed is still there for a while, with no references left.
+  if (static_cast<int64_t>(WordAt(referent.word)) <= 0) return Read::kQuiet;
+  witness.ExpectWithin(referent, 0, 1, INT64_MAX);
+  return referent;
+}
+
 PyObject* Referent(PyObject* weak_ref) {
   PyObject* object = reinterpret_cast<PyWeakReference*>(weak_ref)->wr_object;
   return object != Py_None && Py_REFCNT(object) > 0 ? object : nullptr;

@@ -1,7 +1,7 @@
 // Reading classes without running their code.
 #pragma once
 
-#include "replay/witness.h"
+#include "cpython/read.h"
 
 namespace sotguard {
 
@@ -21,5 +21,8 @@ PyObject* ClassDict(PyTypeObject* type);
 
 // Borrowed, or null if it has died.
 PyObject* Referent(PyObject* weak_ref);
+
+// What calling a weak reference gives. kUserCode for any other `callable`. It outlives the trace.
+Read ReadReferent(Witness witness, PyObject* callable);
 
 }  // namespace sotguard

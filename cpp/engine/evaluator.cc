@@ -6,6 +6,7 @@
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "cpython/scalars.h"
+#include "cpython/types.h"
 #include "engine/frames.h"
 #include "match/tensor.h"
 #include "match/tensor_memory.h"
@@ -109,6 +110,7 @@ Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cel
       return QuietIf(std::all_of(operands.begin(), operands.end(),
                                  [](Cell operand) { return IsPlainKey(operand.object()); }));
     default:
+      if (operands.empty()) return ReadReferent(witness, payload);
       switch (ClassifyCall(expr)) {
         case Builtin::kType:
           return Cell(witness.ExpectType(operands[0]));

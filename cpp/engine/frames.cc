@@ -1,5 +1,7 @@
 #include "engine/frames.h"
 
+#include <array>
+
 #include "base/arguments.h"
 #include "base/errors.h"
 #include "cpython/attributes.h"
@@ -8,6 +10,8 @@
 
 namespace sotguard {
 namespace {
+
+PyObject* namespace_type = nullptr;
 
 // Null if the frame lacks it.
 py::object OptionalAttribute(PyObject* frame, AttributeGetter& attribute) {
@@ -59,6 +63,7 @@ py::object GetVariable(std::initializer_list<PyObject*> mappings, PyObject* name
 
 void InitFrames() {
   default_builtins = py::object(Import("builtins").attr("__dict__")).release().ptr();
+  namespace_type = py::object(Import("types").attr("SimpleNamespace")).release().ptr();
 }
 
 void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
@@ -120,10 +125,13 @@ py::object GetFrameObject(const Frame& frame) {
   if (frame.object != nullptr) return Own(frame.object);
   if (frame.kind == Frame::kEntering) return MakeHookFrame(frame);
   return Steal(ReturnToPython([&] {
-    using namespace pybind11::literals;
-    return Import("types").attr("SimpleNamespace")("f_locals"_a = py::handle(frame.locals),
-                                                   "f_globals"_a = py::dict(),
-                                                   "f_builtins"_a = py::handle(frame.builtins));
+    static const std::array names{StaticName("f_locals"), StaticName("f_globals"),
+                                  StaticName("f_builtins")};
+    py::object proxy = StealOrThrow(PyObject_CallNoArgs(namespace_type));
+    py::setattr(proxy, names[0], frame.locals);
+    py::setattr(proxy, names[1], py::dict());
+    py::setattr(proxy, names[2], frame.builtins);
+    return proxy;
   }));
 }
 
