@@ -85,6 +85,16 @@ def test_tensors_in_a_list_are_freed(installed, translator):
     assert translator.translate_count == 1
 
 
+def test_a_replaced_buffer_that_was_never_read_is_freed(installed):
+    linear = nn.Linear(2, 2)
+    linear.register_buffer("statistics", ones())
+    jit(lambda t: linear(t))(ones())
+    reference = weakref.ref(linear.statistics)
+    linear.statistics = ones()
+    gc.collect()
+    assert reference() is None
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
 def test_nan_and_infinity_are_translated_once(value):
     def scenario(jit):

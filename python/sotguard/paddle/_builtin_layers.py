@@ -19,6 +19,7 @@ from .._core import (
     ExternVarExprNode,
     GuardNode,
     GuardNodeBase,
+    IdMatchGuard,
     ItemExprNode,
     LayerMatchGuard,
     ValueMatchGuard,
@@ -76,8 +77,13 @@ def _same_tensors(layer: Any, path: ExprNodeBase) -> Iterator[GuardNodeBase]:
     for table in ("_parameters", "_buffers"):
         for name, tensor in getattr(layer, table).items():
             tensor_path = ItemExprNode(AttributeExprNode(path, table), ConstantExprNode(name))
-            # The compiled program keeps the tensor alive anyway, and a weak guard is slower.
-            yield AliasGuardNode([ExternVarExprNode(f"the compiled {name}", tensor), tensor_path])
+            if table == "_buffers":
+                # Weakly, because `forward` may never read it, and then nothing else keeps it.
+                yield GuardNode(IdMatchGuard(tensor), [tensor_path])
+            else:
+                # The compiled program keeps a parameter alive anyway, and a weak guard is slower.
+                compiled = ExternVarExprNode(f"the compiled {name}", tensor)
+                yield AliasGuardNode([compiled, tensor_path])
             # Paddle honours a later freeze. Under `no_grad` it compiles no gradients at all.
             if tensor is not None and tensor.stop_gradient and paddle.is_grad_enabled():
                 flag = AttributeExprNode(tensor_path, "stop_gradient")
