@@ -1,8 +1,9 @@
 """Changes to layers, callees, attributes, keys and lengths, which Paddle leaves unguarded."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict, deque, namedtuple
 from copy import copy
+from dataclasses import dataclass
 from types import ModuleType
 
 import numpy as np
@@ -57,6 +58,40 @@ def removed(t, items, item):
     return t * items[0]
 
 
+def smallest(t, first, second):
+    items = [first, second]
+    items.sort()
+    return t * items[0]
+
+
+def after_writing(read):
+    def function(t, item):
+        items = [0.0, 2.0]
+        items[0] = item
+        return t * read(items)
+
+    return function, [1.0], [3.0]
+
+
+def appended_then_searched(t, items, item):
+    items.append(item)
+    return t * (9.0 in items)
+
+
+@dataclass
+class Rate:
+    value: float
+
+
+def assigned_then_compared(t, value):
+    rate = Rate(0.0)
+    rate.value = value
+    return t * (rate == Rate(1.0))
+
+
+Pair, Triple = namedtuple("Pair", "a b"), namedtuple("Triple", "a b c")
+RANKS = [ones(2, 3)], [ones(2, 3, 4)]
+
 OTHER_ARGUMENTS = {
     "Paddle function": (lambda t, act: act(t), [paddle.sin], [paddle.cos]),
     "NumPy function": (lambda t, act: t * act(2.0), [np.sin], [np.cos]),
@@ -75,6 +110,19 @@ OTHER_ARGUMENTS = {
     "joined lists": (lambda t, items: t * (items + ITEMS)[3], [ITEMS], [LONGER]),
     "sum of tensors": (lambda t, items: t * sum(items), [[ones()] * 2], [[ones()] * 3]),
     "item for remove": (removed, [ITEMS, 3.0], [ITEMS, 1.0]),
+    "last dimension": (lambda t, other: t * other.shape[-1], *RANKS),
+    "open slice of a shape": (lambda t, other: t * other.shape[1:][-1], *RANKS),
+    "sum of a shape": (lambda t, other: t * sum(other.shape), *RANKS),
+    "unpacked shape": (lambda t, other: t * len([*other.shape]), *RANKS),
+    "last field": (lambda t, fields: t * fields[-1], [Pair(1.0, 2.0)], [Triple(1.0, 2.0, 3.0)]),
+    "sort": (smallest, [2.0, 3.0], [2.0, 1.0]),
+    "written, then searched": after_writing(lambda items: 1.0 in items),
+    "written, then counted": after_writing(lambda items: items.count(1.0)),
+    "written, then compared": after_writing(lambda items: tuple(items) == (1.0, 2.0)),
+    "written, then searched for": after_writing(lambda items: items in [[1.0, 2.0]]),
+    "appended, then searched": (appended_then_searched, [ITEMS, 9.0], [ITEMS, 8.0]),
+    "assigned, then compared": (assigned_then_compared, [1.0], [2.0]),
+    "format": (lambda t, spec: t * len(f"{1.5:{spec}}"), [".1f"], [".3f"]),
 }
 CURED.update({name: (alternating(*case), 2) for name, case in OTHER_ARGUMENTS.items()})
 
@@ -86,6 +134,8 @@ for name, function in POSITIONS.items():
 SAME_OUTCOME = {
     "max that keeps its winner": (lambda t, a, b: t * max(a, b), [1.0, 0.5], [1.0, 0.25]),
     "first items": (lambda t, items: t * items[0] + items[:2][1], [ITEMS], [LONGER]),
+    "first dimension": (lambda t, other: t * other.shape[0], *RANKS),
+    "written, then measured": after_writing(len),
 }
 UNAFFECTED.update({name: (alternating(*case), 1) for name, case in SAME_OUTCOME.items()})
 
@@ -202,11 +252,11 @@ for name, make_owner in OWNERS.items():
     CURED[f"attribute deleted from {name}"] = (attribute_that_comes_and_goes(make_owner, True), 2)
 
 
-def member_added(make_container, add):
+def member_added(make_container, add, wanted="up"):
     def scenario(jit):
         container = make_container()
-        f = jit(lambda t: t - 1 if "up" not in container else t + 1)
-        for key in ("left", "right", "up", "down"):
+        f = jit(lambda t: t - 1 if wanted not in container else t + 1)
+        for key in ("left", "right", wanted, "down"):
             add(container, key)
             yield f(ones())
 
@@ -219,6 +269,51 @@ CONTAINERS = {
     "LayerDict": (nn.LayerDict, lambda layers, key: layers.update({key: nn.Tanh()})),
 }
 CURED.update({f"key added to a {name}": (member_added(*c), 2) for name, c in CONTAINERS.items()})
+for name, key in {"tuple": (1, "a"), "object": Plain(), "class": Plain}.items():
+    CURED[f"{name} added as a key"] = (member_added(*CONTAINERS["defaultdict"], key), 2)
+
+
+class Batch:
+    def __init__(self):
+        self.items, self.is_open = [], True
+
+    def append(self, item):
+        self.items.append(item)
+
+    def __bool__(self):
+        return self.is_open and len(self.items) > 0
+
+
+class Size(Batch):
+    __hash__ = Batch.__hash__
+
+    def __eq__(self, other):
+        return other is self or (isinstance(other, int) and other == len(self.items))
+
+
+def opened_then_tested(t, batch):
+    batch.is_open = True
+    return t + 1 if batch else t - 1
+
+
+def filled(make_container, function, steps):
+    def scenario(jit):
+        container, f = make_container(), jit(function)
+        for step in range(steps):
+            yield f(ones(), container)
+            container.append(step)
+
+    return scenario
+
+
+FILLED = {
+    "branch on an object": (Batch, lambda t, batch: t + 1 if batch else t - 1, 5),
+    "branch on an object that was written to": (Batch, opened_then_tested, 2),
+    "negated object": (Batch, lambda t, batch: t * (not batch), 5),
+    "negated deque": (deque, lambda t, queue: t * (not queue), 5),
+    "search for an object with its own equality": (Size, lambda t, size: t * (size in [0]), 5),
+}
+CURED.update({name: (filled(*case), 2) for name, case in FILLED.items()})
 
 
 @listed(UNAFFECTED, 1)
@@ -260,6 +355,26 @@ def test_paddle_alone_is_wrong(scenario, translations, strict, monkeypatch):
 @cases(UNAFFECTED)
 def test_a_change_that_makes_no_difference_still_hits(scenario, translations, strict):
     assert adapted(scenario) == (eager(scenario), translations)
+
+
+def test_the_rank_of_an_input_is_not_guarded_twice(installed):
+    from paddle.jit.sot import translate
+
+    def count_guards(function):
+        jit(function)(ones(2, 3))
+        [(_, chain, _)] = translate.eval_frame_callback.cache_for(function.__code__).entries()
+        return len(chain)
+
+    assert count_guards(lambda t: t * t.shape[-1]) == count_guards(lambda t: t * t.shape[1])
+
+
+def test_a_frame_runs_eagerly_if_a_guard_that_it_needs_cannot_be_built(monkeypatch):
+    def refuse(length):
+        raise ValueError("refused")
+
+    monkeypatch.setattr("sotguard.paddle._sequences.LengthMatchGuard", refuse)
+    scenario, _ = CURED["last item"]
+    assert adapted(scenario).results == eager(scenario)
 
 
 def test_a_layers_attributes_are_searched_without_running_python(installed):

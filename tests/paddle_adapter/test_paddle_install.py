@@ -68,6 +68,14 @@ def test_a_second_install_keeps_the_cache_and_clear_empties_it(installed, transl
     assert translator.translate_count == 1
 
 
+def test_loading_a_state_by_keyword_empties_the_cache(installed, translator):
+    f, state = jit(scale), translator.dump_state()
+    f(ones(), 2.0)
+    translator.load_state(state=state)
+    f(ones(), 3.0)
+    assert sotguard.paddle.explain(f) == ()
+
+
 def test_other_threads_share_the_cache(installed, translator):
     f = jit(scale)
     f(ones(), 2.0)

@@ -9,6 +9,7 @@ from . import (
     _aliasing,
     _builtin_layers,
     _calls,
+    _contents,
     _defaults,
     _dicts,
     _gradients,
@@ -39,6 +40,7 @@ _PATCHING_MODULES = (
     _aliasing,
     _calls,
     _presence,
+    _contents,
     _negative_zero,
     _gradients,
     _translation,
@@ -88,7 +90,7 @@ class Adapter:
         patches.replace(_PaddleCache, "__call__", staticmethod(self._checked_lookup))
 
         @patches.after(_PaddleCache, "clear", "load_state")
-        def forget(*_: object) -> None:
+        def forget(*args: object, **kwargs: object) -> None:
             self._cache.clear()
             self._histories.clear()
             self._recompiles.clear()

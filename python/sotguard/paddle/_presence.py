@@ -23,7 +23,7 @@ patches = Patches()
 _LAYER_TABLES = ("_parameters", "_sub_layers", "_buffers")
 # Those whose attributes SOT reads from the object itself.
 _OPEN_OBJECTS = (variables.ObjectVariable, variables.CallableVariable, variables.ModuleVariable)
-_MEMBERSHIP_TESTS = (dispatch_functions.operator_in, dispatch_functions.operator_not_in)
+MEMBERSHIP_TESTS = (dispatch_functions.operator_in, dispatch_functions.operator_not_in)
 _LOOKUPS_WITH_DEFAULT = (dict.get, dict.pop, dict.setdefault)
 _JUMPS_ON_NONE = [
     f"POP_JUMP_{direction}IF_{test}"
@@ -43,11 +43,11 @@ def _call_builtin(answer: Variable, callee: Variable, /, *args: Any, **kwargs: A
             and not owner.attr_proxy.check_changed(name.value)
         ):
             require(_same_attribute_presence, owner, name=name.value)
-    elif is_among(function, _MEMBERSHIP_TESTS):
+    elif is_among(function, MEMBERSHIP_TESTS):
         key, container = args
         if isinstance(key, variables.ConstantVariable) and _is_opaque_container(container):
             require(_same_membership, container, key=key.value)
-            if _is_guarded_whole(container):
+            if is_guarded_whole(container):
                 require(_same_type, container)
                 answer.tracker = trackers.DummyTracker([key])
     elif is_among(function, _LOOKUPS_WITH_DEFAULT) and isinstance(args[0], variables.DictVariable):
@@ -59,20 +59,24 @@ def _call_builtin(answer: Variable, callee: Variable, /, *args: Any, **kwargs: A
 
 @patches.before(opcode_executor.OpcodeExecutorBase, *_JUMPS_ON_NONE)
 def _jump_on_none(executor: Any, instruction: object) -> None:
-    if _is_guarded_whole(tested := executor.stack.top):
+    if is_guarded_whole(tested := executor.stack.top):
         require(_same_type, tested)
         executor.stack.top = variables.ConstantVariable.wrap_literal(True, tested.graph)
 
 
-def _is_opaque_container(variable: Variable) -> bool:
+def is_opaque(variable: Variable) -> bool:
+    """An object from the frame that SOT has no model of."""
     return (
         isinstance(variable, variables.ObjectVariable | variables.LayerVariable)
-        and isinstance(variable.value, Container)
         and live_value(variable) is variable.value
     )
 
 
-def _is_guarded_whole(variable: Variable) -> bool:
+def _is_opaque_container(variable: Variable) -> bool:
+    return is_opaque(variable) and isinstance(variable.value, Container)
+
+
+def is_guarded_whole(variable: Variable) -> bool:
     """Its own guard compares every item, which is too much for `in` or `is None`."""
     return _is_opaque_container(variable) and isinstance(variable.value, list | set)
 

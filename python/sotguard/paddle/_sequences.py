@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 from .._core import GuardNode, LengthMatchGuard
-from ._host import variables
+from ._host import containers, trackers, variables
 from ._patches import Patches
 from ._trace import Chain, Variable, is_among, path_of, require
 
@@ -31,6 +31,7 @@ def _call_builtin(answer: Variable, callee: Variable, /, *args: Any, **kwargs: A
 
 
 @patches.after(variables.ListVariable, "getitem")
+@patches.after(containers.SizeVariable, "getitem")
 @patches.after(variables.TupleVariable, "getitem")
 def _index(item: Variable, sequence: Variable, key: Variable) -> None:
     if _counts_from_the_end(key.get_py_value(), len(sequence)):
@@ -48,11 +49,17 @@ def _counts_from_the_end(key: Any, length: int) -> bool:
 @patches.before(variables.ListVariable, "get_iter")
 @patches.before(variables.TupleVariable, "get_iter")
 def _require_length(sequence: Variable) -> None:
-    # Not subclasses: a shape's length goes with its tensor, a named tuple's with its type.
-    is_plain = type(sequence) in (variables.ListVariable, variables.TupleVariable)
-    if is_plain and sequence.tracker.need_guard():
+    is_sequence = isinstance(sequence, variables.ListVariable | variables.TupleVariable)
+    if is_sequence and sequence.tracker.need_guard():
         require(_same_length, sequence)
 
 
 def _same_length(sequence: Variable) -> Chain:
+    if isinstance(sequence, containers.SizeVariable):
+        # Taking the slice has already asked for the whole shape's length, if that matters.
+        if isinstance(sequence.tracker, trackers.GetItemTracker):
+            return []
+        # An input of the graph has its rank guarded; a tensor read for its shape alone does not.
+        if is_among(sequence.tracker.obj, sequence.graph.input_variables):
+            return []
     return [GuardNode(LengthMatchGuard(len(sequence.value)), [path_of(sequence)])]

@@ -1,7 +1,7 @@
 """What the adapter learns while SOT translates one frame."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -112,10 +112,7 @@ def required_nodes(trace: Trace) -> Chain:
         if carrier in trace.graph._global_guarded_variables and all(
             map(is_reachable, requirement.subjects)
         ):
-            # Left out: a guard that is refused, as for tensors used as keys, and one that
-            # misses already because its path gives a new object on each reading.
-            with suppress(Exception):
-                for node in requirement.make_nodes(*requirement.subjects, **requirement.details):
-                    if node.check(trace.frame):
-                        nodes.append(node)
+            asked = requirement.make_nodes(*requirement.subjects, **requirement.details)
+            # Left out: one that misses already, because its path gives a new object each time.
+            nodes += [node for node in asked if node.check(trace.frame)]
     return nodes

@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any
 
 from .._core import DummyGuardNode, GuardNodeBase, LayerMatchGuard
+from .._miss import logger
 from ._aliasing import mutated_objects_stay_apart
 from ._host import executor_cache, function_graph, utils
 from ._patches import Patch, Patches
@@ -59,8 +60,12 @@ def translate(frame: Any, **options: object) -> tuple[Translation, Chain | None]
         code, disable_eval_frame = custom_code
         if guard_fn is None:
             return Translation(code, disable_eval_frame), None
-        # A frame that runs as it is depends on nothing that SOT left unguarded.
-        added = [] if code is None else _added_nodes(trace, chain)
+        try:
+            # A frame that runs as it is depends on nothing that SOT left unguarded.
+            added = [] if code is None else _added_nodes(trace, chain)
+        except Exception as error:
+            logger.info("%s runs eagerly: a guard failed to build: %r", frame.f_code.co_name, error)
+            code, disable_eval_frame, added = None, False, []
     string_guard = _string_guard(trace, guard_fn, added)
     return Translation(code, disable_eval_frame, string_guard), _layers_first([*chain, *added])
 
