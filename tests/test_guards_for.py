@@ -76,7 +76,13 @@ DIFFERENT_VALUES = [
     *(datetime.datetime(2020, 1, 1, 0, tzinfo=UTC), datetime.date(2020, 1, 1)),
     datetime.datetime(2020, 1, 1, 1, tzinfo=PLUS_ONE),
     *(array.array("i", [0]), array.array("f", [0.0]), array.array("f", [-0.0])),
-    *(pathlib.PurePosixPath("a"), pathlib.PurePosixPath("b"), list[int], list[str], int, str),
+    *(
+        pathlib.PurePosixPath("a"),
+        pathlib.PurePosixPath("b"),
+        pathlib.PureWindowsPath("a"),
+        pathlib.PureWindowsPath("A"),
+    ),
+    *(list[int], list[str], int, str),
     *(np.dtype("f4"), np.dtype(">f4"), np.dtype("U2"), np.float32, np.str_("a"), np.bool_(True)),
     *(np.timedelta64(1, "s"), np.timedelta64(1, "ms"), time.gmtime(0), time.gmtime(1)),
 ]

@@ -1,4 +1,4 @@
-"""Sets, proxies, records, array fields and the like are read from memory, and give Python's answer."""
+"""Sets, proxies, records and array fields are read from memory, with Python's answer."""
 
 import itertools
 import random

@@ -1,6 +1,7 @@
 #include "engine/evaluator.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/errors.h"
 #include "cpython/attributes.h"
@@ -36,12 +37,12 @@ py::object GetField(PyObject* object, PyObject* name) {
 }
 
 py::object Call(PyObject* function, std::span<const Cell> operands) {
-  std::vector<PyObject*> arguments;
-  arguments.reserve(operands.size());
-  for (const Cell operand : operands) arguments.push_back(operand.object());
+  std::array<PyObject*, 4> few{};
+  std::vector<PyObject*> many(operands.size() > few.size() ? operands.size() : 0);
+  PyObject** arguments = many.empty() ? few.data() : many.data();
+  std::ranges::transform(operands, arguments, &Cell::object);
   if (Py_EnterRecursiveCall(" in a CallExprNode") != 0) return {};
-  py::object result =
-      Steal(PyObject_Vectorcall(function, arguments.data(), arguments.size(), nullptr));
+  py::object result = Steal(PyObject_Vectorcall(function, arguments, operands.size(), nullptr));
   Py_LeaveRecursiveCall();
   return result;
 }

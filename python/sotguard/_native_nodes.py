@@ -4,6 +4,7 @@ import ast
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from operator import methodcaller
 from typing import TypeGuard
 
 from . import _core
@@ -83,6 +84,10 @@ class NativeNodes:
                 match _arguments(negated, hasattr):
                     case [value, Literal(str(name))]:
                         return [self.guard_node(_core.LacksAttributeGuard(name), value)]
+        match _arguments(term, hasattr):
+            case [value, Literal(str(name))]:
+                attribute = _core.AttributeExprNode(self.expr(value), name)
+                return [_core.GuardNode(_core.GuardGroup([]), [attribute])]
         match _arguments(term, isinstance):
             case [value, expected] if (classes := _classes(expected)) is not None:
                 # Python rejects a class such as a plain Protocol only once a check gets that far.
@@ -136,7 +141,7 @@ class NativeNodes:
             return _core.ExternVarExprNode(term.name, term.value)
         node = self._operator(term) or self._builtin_call(term)
         if node is None:
-            return self._python_call(term)
+            return self._method_call(term) or self._python_call(term)
         if self._spellings.is_repeated(term) or not self._merged.isdisjoint(term.operands):
             self._merged.add(term)
         return node
@@ -179,6 +184,18 @@ class NativeNodes:
         match _arguments(term, getattr):
             case [value, Literal(str(name))]:
                 return _core.AttributeExprNode(self._exprs[value], name)
+        return None
+
+    def _method_call(self, term: Applied) -> _core.ExprNodeBase | None:
+        """`owner.name(literals)`, with no Python frame around it."""
+        match term:
+            case Applied(
+                Operation(ast.Call(args=args, keywords=[])),
+                [Applied(Operation(ast.Attribute(attr=name)), [owner]), *operands],
+            ) if self._can_be_given(owner) and not any(isinstance(a, ast.Starred) for a in args):
+                literals = [operand.value for operand in operands if isinstance(operand, Literal)]
+                if len(literals) == len(operands):
+                    return _core.CallExprNode(methodcaller(name, *literals), [self._exprs[owner]])
         return None
 
     def _python_call(self, term: Applied) -> _core.ExprNodeBase:

@@ -29,6 +29,7 @@ from ._values import (
     by_parts,
     guard_equal_to_example,
     guard_opaque,
+    guard_path,
     guard_scalar,
 )
 from ._walk import Rule
@@ -56,8 +57,7 @@ _RULES: dict[type, Rule] = {
     memoryview: by_parts("format", "shape", "strides", "readonly", bytes, mutable=True),
     datetime.datetime: by_equality("tzinfo", "fold"),
     datetime.time: by_equality("tzinfo", "fold"),
-    # Its slots are caches that fill as it is used.
-    pathlib.PurePath: by_equality(),
+    pathlib.PurePath: guard_path,
     # Values that have no `==`, or that cannot be copied for it.
     struct.Struct: by_parts("format"),
     type(np.empty(0).flags): by_parts("num"),

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,15 @@ def by_equality(*unequal_parts: str) -> Rule:
             guard_instance(walk, site, layout, layout.type_guard)
 
     return guard_equal
+
+
+def guard_path(walk: Walk, site: Site, layout: Layout) -> None:
+    """By its text, which entries can switch on. Its slots are caches that fill as it is used."""
+    if layout.cls in (PurePosixPath, PureWindowsPath, PosixPath, WindowsPath):
+        walk.guard(site, layout.type_guard)
+        walk.descend(site.apply(str))
+    else:
+        by_equality()(walk, site, layout)
 
 
 def guard_equal_to_example(walk: Walk, site: Site, layout: Layout) -> None:
