@@ -92,3 +92,12 @@ def test_hits_run_no_python_and_agree_with_the_string_guards(name, strict, insta
 
 def test_the_benchmark_times_every_model():
     assert tuple(MODELS) == MODEL_NAMES
+
+
+def test_entries_for_other_inputs_share_the_guards_on_the_layers(installed):
+    name = "transformer decoder"
+    infer(name, *eager_and_compiled(name), steps=4)
+    [(_, cache)] = paddle.jit.sot.translate.eval_frame_callback.caches()
+    static, dynamic = sotguard.GuardTree(chain for _, chain, _ in cache.entries())._test_ids()
+    most = len(static) * 9 // 10
+    assert static[:most] == dynamic[:most]

@@ -1,11 +1,11 @@
 """One run of Paddle's translator, and the chain that guards its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from .._core import DummyGuardNode, GuardNodeBase, LayerMatchGuard
+from .._core import DummyGuardNode, ExprNodeBase, ExternVarExprNode, GuardNodeBase, LayerMatchGuard
 from .._miss import logger
 from ._aliasing import mutated_objects_stay_apart
 from ._host import executor_cache, function_graph, utils
@@ -83,7 +83,8 @@ def _layers_first(chain: Chain) -> Chain:
 
 
 def _root_name(node: GuardNodeBase) -> str | None:
-    operands, root = node.exprs, None
+    operands: Sequence[ExprNodeBase] = [e for e in node.exprs if type(e) is not ExternVarExprNode]
+    root = None
     while operands:
         root = operands[0]
         operands = root.operands
