@@ -70,13 +70,13 @@ class Runner {
   }
 
   Workspace& workspace() { return workspace_ != nullptr ? *workspace_ : BorrowWorkspace(); }
-  void ReturnWorkspace();
+  [[gnu::noinline]] void ReturnWorkspace();
   // Null if the lookup has needed none so far.
   Workspace* workspace_in_use() const { return workspace_; }
 
  private:
-  int PassSlowly(Node& node);
-  int PassAfterFailure(Node& node, uint32_t failed_fact);
+  [[gnu::noinline]] int PassSlowly(Node& node);
+  [[gnu::noinline]] int PassAfterFailure(Node& node, uint32_t failed_fact);
   int PassBlock(Node& node, const Block& block);
   int Recover(Node& node, const Block& block, uint32_t failed_fact);
   int Evaluate(Node& node, uint32_t begin, uint32_t end);
