@@ -32,7 +32,7 @@ Node::~Node() {
 Rc<Node> Program::Add(std::span<const TestSpec> chain, void* record) {
   const std::vector<Rc<Test>> tests = interner_->Intern(chain);
   const uint64_t serial = next_serial_++;
-  Node* node = root_.get();
+  Node* node = &root_;
   for (auto next = tests.begin(); next != tests.end();) {
     Node* run = FindRun(*node, **next);
     if (run == nullptr) {

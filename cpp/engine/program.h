@@ -65,6 +65,11 @@ class Program {
     bool failed = false;
   };
 
+  Program() { root_.owners = 1; }
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program() = default;
+
   // Runs no Python code. `record` is not null.
   Rc<Node> Add(std::span<const TestSpec> chain, void* record);
   // May run finalizers, but only once the program is whole again.
@@ -91,7 +96,8 @@ class Program {
   Node* Split(Node& run, uint32_t position);
 
   Rc<Interner> interner_ = MakeRc<Interner>();
-  Rc<Node> root_ = MakeRc<Node>(Node::kRun, 0);
+  // In place, which saves each lookup a load. The program counts as an owner that never lets go.
+  mutable Node root_{Node::kRun, 0};
   // Finds a node from its parent and its first test.
   IntrusiveTable<Node> edges_;
   uint64_t next_serial_ = 0;

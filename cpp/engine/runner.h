@@ -45,9 +45,9 @@ class Runner {
   [[gnu::always_inline]] int Pass(Node& node) {
     Shortcuts& shortcuts = node.shortcuts;
     if (shortcuts.Refutes(frame_)) return 0;
-    const Trace* trace = shortcuts.proof();
-    if (trace == nullptr) return PassSlowly(node);
-    const uint32_t failed_fact = trace->Replay(&frame_);
+    const TraceView& trace = shortcuts.proof();
+    if (!trace) return PassSlowly(node);
+    const uint32_t failed_fact = trace.Replay(&frame_);
     if (failed_fact != Trace::kHeld) return PassAfterFailure(node, failed_fact);
     shortcuts.CountReplay();
     return 1;
@@ -56,8 +56,8 @@ class Runner {
   // These two are false also where it would take more than one replay to tell.
   bool MissesByReplay(Node& node) { return node.shortcuts.Refutes(frame_); }
   [[gnu::always_inline]] bool HitsByReplay(Node& node) {
-    const Trace* trace = node.shortcuts.proof();
-    if (trace == nullptr || trace->Replay(&frame_) != Trace::kHeld) return false;
+    const TraceView& trace = node.shortcuts.proof();
+    if (!trace || trace.Replay(&frame_) != Trace::kHeld) return false;
     node.shortcuts.CountReplay();
     return true;
   }

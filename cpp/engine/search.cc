@@ -13,7 +13,7 @@ class Search {
 
   // The entry that hits, or null.
   [[gnu::always_inline]] Node* Run(bool& failed) {
-    Node* node = Descend(*program_.root_);
+    Node* node = Descend(program_.root_);
     for (;;) {
       if (node == nullptr && has_workspace()) node = Backtrack();
       if (node == nullptr) return nullptr;

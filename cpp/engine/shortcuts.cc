@@ -55,11 +55,11 @@ void Shortcuts::Record(std::span<const Rc<Test>> tests, uint32_t begin, const Fr
   history_.StartRecording(failed_plans_ >= kFailuresBeforePinningNothing);
   plan_ = RecordPlan(tests, begin, frame, history_);
   pin_afresh_at_ = history_.pinned_all() ? UINT64_MAX : kSettling << (2 * fresh_starts_);
-  proof_ = plan_->trace_decides ? &plan_->blocks[0].trace : nullptr;
+  proof_ = plan_->trace_decides ? plan_->blocks[0].trace.view() : TraceView();
 }
 
 void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, const Frame& frame) {
-  refutation_in_use_ = nullptr;
+  refutation_in_use_ = {};
   if (!refutation_) refutation_ = std::make_unique<Refutation>();
   Refutation& known = *refutation_;
   if (known.position != position) {
@@ -79,7 +79,7 @@ void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, con
     known.trace = RecordMiss(*tests[position], frame, known.history);
     if (!known.trace) return;
   }
-  refutation_in_use_ = &*known.trace;
+  refutation_in_use_ = known.trace->view();
   refutations_in_vain_ = 0;
 }
 

@@ -12,9 +12,9 @@ class Shortcuts {
  public:
   // Whether a replay shows that a test which has kept missing misses again.
   [[gnu::always_inline]] bool Refutes(const Frame& frame) {
-    if (refutation_in_use_ == nullptr) return false;
-    if (refutation_in_use_->Replay(&frame) != Trace::kHeld) {
-      if (++refutations_in_vain_ == kPatience) refutation_in_use_ = nullptr;
+    if (!refutation_in_use_) return false;
+    if (refutation_in_use_.Replay(&frame) != Trace::kHeld) {
+      if (++refutations_in_vain_ == kPatience) refutation_in_use_ = {};
       return false;
     }
     refutations_in_vain_ = 0;
@@ -23,12 +23,12 @@ class Shortcuts {
   }
 
   // The trace that alone shows every test to hit, if there is one.
-  const Trace* proof() const { return proof_; }
+  const TraceView& proof() const { return proof_; }
   const Rc<Plan>& plan() const { return plan_; }
   uint64_t replays() const { return replays_; }
 
   void CountReplay() {
-    if (++replays_ == pin_afresh_at_) proof_ = nullptr;
+    if (++replays_ == pin_afresh_at_) proof_ = {};
   }
 
   // Pointers that changed once may have settled since, so now and then a plan bets that they have.
@@ -56,8 +56,8 @@ class Shortcuts {
   void StartAfresh();
   void Record(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
-  const Trace* refutation_in_use_ = nullptr;
-  const Trace* proof_ = nullptr;
+  TraceView refutation_in_use_;
+  TraceView proof_;
   uint32_t refutations_in_vain_ = 0;
   // How the plan has fared since it was recorded, and how many before it fared badly.
   uint32_t evaluations_ = 0;

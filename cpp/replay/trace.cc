@@ -35,7 +35,7 @@ Trace::Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const voi
     }
     const size_t start = pinned_.size();
     for (; fact != run_end; ++fact) pinned_.push_back({fact->offset, fact->low});
-    while (pinned_.size() % kWordsAtOnce != 0) pinned_.push_back(pinned_.back());
+    while (pinned_.size() % TraceView::kWordsAtOnce != 0) pinned_.push_back(pinned_.back());
     ops_.push_back({.low = start, .span = pinned_.size(), .kind = Op::kPinnedRun});
   }
   if (ops_.size() <= kMostSpecialized) std::ranges::transform(ops_, ops_.begin(), Specialized);
@@ -44,5 +44,7 @@ Trace::Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const voi
   ops_.shrink_to_fit();
   pinned_.shrink_to_fit();
 }
+
+uint32_t Trace::Replay(const void* root) const { return view().Replay(root); }
 
 }  // namespace sotguard

@@ -54,22 +54,36 @@ struct Op {
   Kind kind = kLoad;
 };
 
-class Trace {
- public:
+// What a replay needs of a Trace, which must outlive it. Keeping one saves a load that all the
+// others would wait for.
+struct TraceView {
+  // Runs are padded to a multiple of this, by repeating their last word.
+  static constexpr size_t kWordsAtOnce = 4;
   static constexpr uint32_t kHeld = UINT32_MAX;
-
-  Trace() = default;
-  Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const void>> contexts);
 
   // The index of the first fact that no longer holds, or kHeld.
   [[gnu::always_inline]] inline uint32_t Replay(const void* root) const;
 
+  explicit operator bool() const { return ops != nullptr; }
+
+  const Op* ops = nullptr;
+  const PinnedWord* pinned = nullptr;
+  const uint32_t* first_fact = nullptr;
+};
+
+class Trace {
+ public:
+  static constexpr uint32_t kHeld = TraceView::kHeld;
+
+  Trace() = default;
+  Trace(const std::vector<Op>& facts, std::vector<std::shared_ptr<const void>> contexts);
+
+  TraceView view() const { return {ops_.data(), pinned_.data(), first_fact_.data()}; }
+  uint32_t Replay(const void* root) const;
+
   size_t size() const { return first_fact_.back(); }
 
  private:
-  // Runs are padded to a multiple of this, by repeating their last word.
-  static constexpr size_t kWordsAtOnce = 4;
-
   std::vector<Op> ops_;
   std::vector<PinnedWord> pinned_;
   std::vector<uint32_t> first_fact_;
@@ -77,11 +91,11 @@ class Trace {
 };
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
-uint32_t Trace::Replay(const void* root) const {
+uint32_t TraceView::Replay(const void* root) const {
   registers[kRootRegister] = reinterpret_cast<uintptr_t>(root);
-  const Op* op = ops_.data();
+  const Op* op = ops;
   const auto loaded = [&] { return WordAt(registers[op->source] + op->offset); };
-  const auto this_fact = [&] { return first_fact_[op - ops_.data()]; };
+  const auto this_fact = [&] { return first_fact[op - ops]; };
   for (;; ++op) {
     if (op->kind == Op::kEqual) {
       if (loaded() != op->low) [[unlikely]] {
@@ -105,14 +119,14 @@ uint32_t Trace::Replay(const void* root) const {
     } else if (op->kind == Op::kEnd) {
       return kHeld;
     } else if (op->kind == Op::kPinnedRun) {
-      const PinnedWord* word = pinned_.data() + op->low;
-      const PinnedWord* const end = pinned_.data() + op->span;
+      const PinnedWord* word = pinned + op->low;
+      const PinnedWord* const end = pinned + op->span;
       do {
         // Each is compared before the next is read: it may be what proves that address live.
 #pragma GCC unroll 4
         for (size_t i = 0; i < kWordsAtOnce; ++i, ++word) {
           if (WordAt(word->address) != word->expected) [[unlikely]] {
-            return this_fact() + (word - pinned_.data() - op->low);
+            return this_fact() + (word - pinned - op->low);
           }
         }
       } while (word != end);
