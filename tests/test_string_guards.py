@@ -4,6 +4,7 @@ import builtins
 import enum
 import functools
 import gc
+import itertools
 import sys
 import typing
 import weakref
@@ -330,6 +331,20 @@ def test_two_dimensions_of_one_array_are_compared_natively():
     finally:
         sys.setprofile(None)
     assert (answers, calls) == ([True, False], [])
+
+
+def test_a_method_is_called_each_time_that_it_is_spelt(mode):
+    guard = sg.make_guard([Expr("{0}.pop(0) < {0}.pop(0)", [X], {})], mode)
+    turns = itertools.count()
+    assert answer(guard, x=Object(pop=lambda _: next(turns)))
+    assert not answer(guard, x=Object(pop=abs))
+    assert not answer(guard, x=None)
+
+
+def test_hasattr_holds_for_a_false_attribute(mode):
+    guard = sg.make_guard([Expr("hasattr({}, 'mask')", [X], {})], mode)
+    assert answer(guard, x=Object(mask=None))
+    assert not answer(guard, x=Object())
 
 
 def test_each_flat_iterator_of_an_array_is_its_own(mode):
