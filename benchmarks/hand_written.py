@@ -1,6 +1,7 @@
 """Less common values and tests, against the function that one would write for each by hand."""
 
 import pickle
+import random
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
@@ -16,7 +17,9 @@ from .harness import Case, Effort, Figures, looped, race
 
 POOL_SIZE = 64
 ENTRIES = 64
-RECORD = [("position", "f4", (3,)), ("count", "i8")]
+RANDOM_CALLS = 512
+ORDER = random.Random(0)
+RECORD = np.dtype([("position", "f4", (3,)), ("count", "i8")])
 OPTIONS = {"block": 64, "warps": 4, "causal": True, "mode": "fast"}
 
 
@@ -34,7 +37,7 @@ def cases() -> Iterator[Case]:
     matrix, row = np.ones((32, 64), "f4"), np.ones(64, "f4")
     array_fields = "{0}.flags.c_contiguous and {0}.strides[-1] == 4 and {0}.size > 1024"
     from_memory = {
-        "a set of 100 integers": partial(_derived, lambda n: set(range(n, n + 100)), equal),
+        "a set of 100 integers": partial(_derived, lambda n: set(range(1000 + n, 1100)), equal),
         "a structured array": partial(
             _derived,
             lambda n: np.zeros(4 + n, RECORD),
@@ -44,15 +47,14 @@ def cases() -> Iterator[Case]:
         "a mappingproxy": partial(
             _derived,
             lambda n: MappingProxyType(OPTIONS | {"warps": 4 + n}),
-            f"type(x) is cls and [*x.items()] == {[*OPTIONS.items()]}"
-            " and [*map(type, x.values())] == [int, int, bool, str]",
+            f"type(x) is cls and [*x] == {[*OPTIONS]}"
+            + "".join(
+                f" and type(v := x[{key!r}]) is {type(value).__name__} and v == {value!r}"
+                for key, value in OPTIONS.items()
+            ),
         ),
-        f"{ENTRIES} entries that differ in a frozenset": partial(
-            _entries, lambda n: frozenset({n, -1, "fused"})
-        ),
-        f"{ENTRIES} entries that differ in a slice": partial(_entries, lambda n: slice(n, None)),
-        f"{ENTRIES} entries that differ in a path": partial(
-            _entries, lambda n: PurePosixPath(f"kernels/{n}.cu")
+        f"{ENTRIES} entries that differ in a slice": partial(
+            _entries, lambda n: slice(n, None), "x.start, x.stop, x.step"
         ),
         "make_guard on an array's flags, strides and size": partial(
             _source, array_fields, matrix, row
@@ -65,6 +67,13 @@ def cases() -> Iterator[Case]:
         "one class, by identity": partial(_derived, [int, str].__getitem__, "x is example"),
         "a set of 8 strings": partial(
             _derived, lambda n: {f"axis{n + k}" for k in range(8)}, equal
+        ),
+        "a set of 100 integers, inserted in any order": partial(_derived, _shuffled_set, equal),
+        f"{ENTRIES} entries that differ in a frozenset": partial(
+            _entries, lambda n: frozenset({n, -1, "fused"}), "x"
+        ),
+        f"{ENTRIES} entries that differ in a path": partial(
+            _entries, lambda n: PurePosixPath(f"kernels/{n}.cu"), "x"
         ),
         "a Decimal": partial(
             _derived, lambda n: Decimal(n) + Decimal("1.5"), "type(x) is cls and str(x) == '1.5'"
@@ -79,7 +88,7 @@ def cases() -> Iterator[Case]:
 
 
 def _derived(make: Callable[[int], Any], condition: str, effort: Effort) -> Figures:
-    """`make(0)` gives fresh values that hit, and `make(1)` one that misses."""
+    """`make(0)` gives values that hit, and `make(1)` one that misses."""
     example = make(0)
     cache = sotguard.GuardedCache()
     cache.add(sotguard.guards_for({"x": example}), True)
@@ -88,14 +97,21 @@ def _derived(make: Callable[[int], Any], condition: str, effort: Effort) -> Figu
     return _race(cache.get, python, timed, [(make(1), None)], effort)
 
 
-def _entries(make: Callable[[int], Any], effort: Effort) -> Figures:
+def _shuffled_set(seed: int) -> set[int]:
+    members = random.Random(seed).sample(range(10**6), 100)
+    ORDER.shuffle(members)
+    return set(members)
+
+
+def _entries(make: Callable[[int], Any], key: str, effort: Effort) -> Figures:
+    """Python looks `key` up in a dict."""
     examples = [make(entry) for entry in range(ENTRIES)]
     tree = sotguard.GuardTree(sotguard.guards_for({"x": example}) for example in examples)
-    lines = ["if type(x) is not cls: return None"]
-    lines += [f"if x == example{entry}: return {entry}" for entry in range(ENTRIES)]
-    names = {f"example{entry}": example for entry, example in enumerate(examples)}
-    python = _function(lines, cls=type(examples[0]), **names)
-    timed = [(pickle.loads(pickle.dumps(example)), n) for n, example in enumerate(examples)]
+    table = {eval(key, {"x": example}): entry for entry, example in enumerate(examples)}
+    lines = [f"if type(x) is cls: return get(({key}))"]
+    python = _function(lines, cls=type(examples[0]), get=table.get)
+    entries = ORDER.choices(range(ENTRIES), k=RANDOM_CALLS)
+    timed = [(pickle.loads(pickle.dumps(examples[entry])), entry) for entry in entries]
     return _race(tree.lookup, python, timed, [(make(ENTRIES), None)], effort)
 
 

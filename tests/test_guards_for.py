@@ -79,8 +79,7 @@ DIFFERENT_VALUES = [
     *(
         pathlib.PurePosixPath("a"),
         pathlib.PurePosixPath("b"),
-        pathlib.PureWindowsPath("a"),
-        pathlib.PureWindowsPath("A"),
+        *map(pathlib.PureWindowsPath, ["a", "A"]),
     ),
     *(list[int], list[str], int, str),
     *(np.dtype("f4"), np.dtype(">f4"), np.dtype("U2"), np.float32, np.str_("a"), np.bool_(True)),
@@ -412,3 +411,7 @@ def test_is_plain_data():
     data = [1, None, Color.RED, {}, [], {1}, np.ones(1), np.int8(1), types.SimpleNamespace()]
     assert all(map(is_plain_data, data))
     assert not any(map(is_plain_data, [Object(), len, lambda: 0, Object, np, iter([])]))
+
+
+def test_windows_paths_that_print_alike():
+    assert_value(pathlib.PureWindowsPath("./c:x"), misses=[pathlib.PureWindowsPath("c:x")])

@@ -14,8 +14,7 @@ namespace {
 
 // Getters that CPython does not export, found through their descriptors.
 struct KnownGetters {
-  getter instance_dict, object_class, class_dict, class_bases, code, defaults, keyword_defaults,
-      cell_contents;
+  getter instance_dict, object_class, class_bases, code, defaults, keyword_defaults, cell_contents;
   descrgetfunc named_tuple_field;
   getattrofunc thread_local_lookup;
   // Null before 3.15.
@@ -47,7 +46,6 @@ Read ReadGetter(Witness witness, Cell object, PyTypeObject* type, getter get) {
   if (get == known.code) return witness.Follow(object, offsetof(PyFunctionObject, func_code));
   if (get == known.cell_contents) return witness.Follow(object, offsetof(PyCellObject, ob_ref));
   if (get == known.object_class) return Cell(type);
-  if (get == known.class_dict) return Read::kQuiet;
   if (get == known.class_bases) return witness.Follow(object, offsetof(PyTypeObject, tp_bases));
   if (get == known.defaults) {
     return FollowOrNone(witness, object, offsetof(PyFunctionObject, func_defaults));
@@ -184,7 +182,6 @@ void InitAttributeReader() {
   known = {
       GetterOf(plain_class.ptr(), "__dict__"),
       GetterOf(&PyBaseObject_Type, "__class__"),
-      GetterOf(&PyType_Type, "__dict__"),
       GetterOf(&PyType_Type, "__bases__"),
       GetterOf(&PyFunction_Type, "__code__"),
       GetterOf(&PyFunction_Type, "__defaults__"),

@@ -15,6 +15,8 @@ bool ProveBuiltinSubscript(Witness witness, PyTypeObject* type, PyTypeObject* ba
   return ProveInherits(witness, type, base, getitem);
 }
 
+Cell MappingOfProxy(Witness witness, Cell proxy) { return witness.Follow(proxy, sizeof(PyObject)); }
+
 enum class MissingKey : uint8_t { kRaises, kInserts, kCallsUserCode };
 
 MissingKey ClassifyMissingKey(Witness witness, PyTypeObject* type) {
@@ -50,7 +52,7 @@ Cell ReadSequenceItem(Witness witness, Cell sequence, Py_ssize_t index) {
 
 Cell BehindProxy(Witness witness, Cell container) {
   if (witness.ExpectType(container) != &PyDictProxy_Type) return container;
-  const Cell mapping = witness.Follow(container, sizeof(PyObject));
+  const Cell mapping = MappingOfProxy(witness, container);
   return witness.ExpectType(mapping) == &PyDict_Type ? mapping : container;
 }
 
@@ -77,6 +79,9 @@ Read ReadItem(Witness witness, Cell container, PyObject* key) {
 
 PyObject* GetItemWithoutInserting(PyObject* container, PyObject* key) {
   static PyObject* const getitem = StaticName("__getitem__");
+  while (Py_IS_TYPE(container, &PyDictProxy_Type)) {
+    container = MappingOfProxy(Witness(), container).object();
+  }
   PyTypeObject* type = Py_TYPE(container);
   if (!PyDict_Check(container) || ClassifyMissingKey(Witness(), type) != MissingKey::kInserts) {
     return PyObject_GetItem(container, key);

@@ -151,7 +151,7 @@ py::object Evaluator::Step(const Expr& expr, std::span<const Cell> operands, boo
 
 PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
   if (Knows(root)) return root.value;
-  path_.assign(1, {&root, 0});
+  path_.assign(1, {&root, 0, user_code_epoch});
   values_.clear();
   while (!path_.empty()) {
     Expr& expr = *path_.back().expr;
@@ -161,7 +161,7 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
       if (operand.kind == ExprKind::kConstant) {
         values_.emplace_back(operand.payload.ptr());
       } else if (!Knows(operand)) {
-        path_.push_back({&operand, 0});
+        path_.push_back({&operand, 0, user_code_epoch});
       } else if (operand.value != nullptr) {
         values_.emplace_back(operand.value);
       } else {
@@ -170,7 +170,7 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
       continue;
     }
     py::object value = Step(expr, std::span(values_).last(count), raises);
-    Remember(expr, value.ptr());
+    Remember(expr, value.ptr(), path_.back().first_epoch != user_code_epoch);
     if (!value) return nullptr;
     values_.resize(values_.size() - count);
     values_.emplace_back(value.ptr());
@@ -181,7 +181,7 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
 }
 
 int Evaluator::Run(Test& test) {
-  fresh_since_ = user_code_epoch;
+  test_epoch_ = user_code_epoch;
   int answer = 1;
   operands_.clear();
   for (const Rc<Expr>& operand : test.operands) {
@@ -193,7 +193,7 @@ int Evaluator::Run(Test& test) {
     operands_.push_back(last_operand_);
   }
   if (answer == 1 && test.predicate != nullptr) answer = test.predicate->TestAll(operands_);
-  if (fresh_since_ != user_code_epoch) test.has_run_user_code = true;
+  if (test_epoch_ != user_code_epoch) test.has_run_user_code = true;
   return ErrorAsMiss(answer);
 }
 

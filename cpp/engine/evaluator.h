@@ -31,7 +31,7 @@ class Evaluator {
   // Owns `value` until Finish. If there is an `expr`, that is its value.
   void Hold(PyObject* value, Expr* expr) {
     held_.push_back(Own(value));
-    if (expr != nullptr) Remember(*expr, value);
+    if (expr != nullptr) Remember(*expr, value, false);
   }
   size_t held_count() const { return held_.size(); }
   PyObject* held(size_t index) const { return held_[index].ptr(); }
@@ -43,20 +43,26 @@ class Evaluator {
   struct Visit {
     Expr* expr;
     size_t operands_done;
+    uint64_t first_epoch;
   };
 
-  void Remember(Expr& expr, PyObject* value) const {
+  void Remember(Expr& expr, PyObject* value, bool ran_user_code) const {
     expr.value = value;
+    expr.ran_user_code = ran_user_code;
     expr.evaluator = id_;
     expr.epoch = user_code_epoch;
   }
-  bool Knows(const Expr& expr) const { return expr.evaluator == id_ && expr.epoch >= fresh_since_; }
+  // Within one test no user code is run twice, or shared operands would cost exponential time.
+  bool Knows(const Expr& expr) const {
+    return expr.evaluator == id_ &&
+           (expr.epoch == user_code_epoch || (expr.ran_user_code && expr.epoch > test_epoch_));
+  }
   py::object Step(const Expr& expr, std::span<const Cell> operands, bool raises) const;
 
   const Frame* frame_ = nullptr;
   uint64_t id_ = 0;
-  // Within one test nothing is read twice, or shared operands would cost exponential time.
-  uint64_t fresh_since_ = 0;
+  // When the current test began.
+  uint64_t test_epoch_ = 0;
   PyObject* last_operand_ = nullptr;
   std::vector<py::object> held_;
   std::vector<Visit> path_;

@@ -52,6 +52,8 @@ struct Expr : Counted {
   ExprKind kind = ExprKind::kConstant;
   // A constant that only serves as a key or an operand, so that an equal one may stand for it.
   bool by_value = false;
+  // Whether getting `value` did.
+  bool ran_user_code = false;
   const Operator* op = nullptr;
   py::object payload;
   std::vector<Rc<Expr>> operands;

@@ -1,6 +1,5 @@
 #include "match/numpy_dtype.h"
 
-#include "cpython/dicts.h"
 #include "cpython/scalars.h"
 #include "match/answer.h"
 
@@ -16,11 +15,22 @@ bool AreEqual(PyObject* left, PyObject* right) {
          CompareDtypes(AsDescr(left), AsDescr(right)) == Verdict::kHit;
 }
 
-// The field's (dtype, offset). Null if it has a title too.
-PyObject* PlainField(const PyArray_Descr* record, PyObject* name) {
-  const Read read = Table::OfDict(Witness(), PyDataType_FIELDS(record)).Find(name);
-  PyObject* field = read.kind == Read::kValue ? read.value.object() : Py_None;
-  return PyTuple_CheckExact(field) && Py_SIZE(field) == 2 ? field : nullptr;
+// None unless the next field has this name.
+PyObject* NextField(const PyArray_Descr* record, PyObject* name, Py_ssize_t& position) {
+  PyObject* key = nullptr;
+  PyObject* field = nullptr;
+  const bool found = PyDict_Next(PyDataType_FIELDS(record), &position, &key, &field) != 0;
+  return found && SameConstant(key, name) ? field : Py_None;
+}
+
+// Each is (dtype, offset), unless it has a title too.
+bool AreEqualFields(PyObject* left, PyObject* right) {
+  const auto is_pair = [](PyObject* field) {
+    return PyTuple_CheckExact(field) && Py_SIZE(field) == 2;
+  };
+  return is_pair(left) && is_pair(right) &&
+         SameConstant(PyTuple_GET_ITEM(left, 1), PyTuple_GET_ITEM(right, 1)) &&
+         AreEqual(PyTuple_GET_ITEM(left, 0), PyTuple_GET_ITEM(right, 0));
 }
 
 // Whether two records or subarrays are made of the same parts, which is enough to be equal.
@@ -39,14 +49,14 @@ bool AreLaidOutAlike(const PyArray_Descr* left, const PyArray_Descr* right) {
   PyObject* names = PyDataType_NAMES(left);
   PyObject* their_names = PyDataType_NAMES(right);
   if (ours || theirs || Py_SIZE(names) != Py_SIZE(their_names)) return false;
+  // The fields are stored in the order of their names, which spares looking them up.
+  Py_ssize_t our_position = 0;
+  Py_ssize_t their_position = 0;
   for (Py_ssize_t i = 0; i < Py_SIZE(names); ++i) {
     PyObject* name = PyTuple_GET_ITEM(names, i);
-    if (!SameConstant(name, PyTuple_GET_ITEM(their_names, i))) return false;
-    PyObject* first = PlainField(left, name);
-    PyObject* second = PlainField(right, name);
-    if (!first || !second ||
-        !SameConstant(PyTuple_GET_ITEM(first, 1), PyTuple_GET_ITEM(second, 1)) ||
-        !AreEqual(PyTuple_GET_ITEM(first, 0), PyTuple_GET_ITEM(second, 0))) {
+    PyObject* first = NextField(left, name, our_position);
+    PyObject* second = NextField(right, name, their_position);
+    if (!SameConstant(name, PyTuple_GET_ITEM(their_names, i)) || !AreEqualFields(first, second)) {
       return false;
     }
   }

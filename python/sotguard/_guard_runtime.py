@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 from ._core import ConstantExprNode, ItemExprNode
@@ -32,7 +33,8 @@ class _WithoutInserting:
 
 
 def _for_reading(container: object) -> object:
-    return _WithoutInserting(container) if issubclass(type(container), defaultdict) else container
+    may_insert = issubclass(type(container), (defaultdict, MappingProxyType))
+    return _WithoutInserting(container) if may_insert else container
 
 
 def compile_lambda(source: str, namespace: dict[str, object]) -> Callable[..., Any]:

@@ -50,7 +50,7 @@ def make_guard(
     if mode == "string":
         check = _string_check(source)
     else:
-        nodes = NativeNodes(graph[_native_part(term)] for term in terms)
+        nodes = NativeNodes([graph[_native_part(term)] for term in terms])
         chains = [_chain(term, graph, nodes) for term in terms]
         check = _native_check([node for chain in chains for node in chain])
         if mode == "strict":

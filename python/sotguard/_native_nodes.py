@@ -3,7 +3,8 @@
 import ast
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 from typing import TypeGuard
 
@@ -20,6 +21,7 @@ from ._terms import (
     certain_operands,
     conjuncts,
     post_order,
+    reads_a_variable,
 )
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -55,10 +57,13 @@ class NativeNodes:
     an iterator being used up or by identity, the terms are left to Python.
     """
 
-    def __init__(self, terms: Iterable[Term]) -> None:
+    def __init__(self, terms: Sequence[Term]) -> None:
         # The terms that are sure to be evaluated by the nodes made so far.
         self._exprs: dict[Term, _core.ExprNodeBase] = {}
         self._spellings = Spellings(terms)
+        self._uses = Counter(terms)
+        for term in post_order(terms, all_operands):
+            self._uses.update(all_operands(term))
         # Terms whose node is, or reads from, one that another term has too.
         self._merged: set[Term] = set()
 
@@ -203,8 +208,11 @@ class NativeNodes:
 
         Each term gets a function of its own, so the engine never takes two calls for one.
         """
-        parts = post_order([*certain_operands(term), term], self._operands_unless_given)
-        given = list(filter(self._can_be_given, parts))
+        is_given = self._can_be_given
+        if not self._merged.isdisjoint(_parts(term, is_given)):
+            # What is given is evaluated first, and might change what a merged part reads.
+            is_given = self._must_be_given
+        given = list(filter(is_given, _parts(term, is_given)))
         source = LambdaSource([term], given)
         frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
         function = source.compile()
@@ -214,8 +222,14 @@ class NativeNodes:
     def _can_be_given(self, term: Term) -> bool:
         return isinstance(term, Applied) and term in self._exprs and term not in self._merged
 
-    def _operands_unless_given(self, term: Term) -> Sequence[Term]:
-        return () if self._can_be_given(term) else all_operands(term)
+    def _must_be_given(self, term: Term) -> bool:
+        return self._can_be_given(term) and (self._uses[term] > 1 or reads_a_variable(term))
+
+
+def _parts(term: Term, is_given: Callable[[Term], bool]) -> Iterator[Term]:
+    """What the term is made of, down to the parts that are given."""
+    roots = [*certain_operands(term), term]
+    return post_order(roots, lambda part: () if is_given(part) else all_operands(part))
 
 
 def _is_dimension(term: Term) -> bool:

@@ -68,6 +68,8 @@ def guard_path(walk: Walk, site: Site, layout: Layout) -> None:
     if layout.cls in (PurePosixPath, PureWindowsPath, PosixPath, WindowsPath):
         walk.guard(site, layout.type_guard)
         walk.descend(site.apply(str))
+        if isinstance(site.value, PureWindowsPath):  # "./c:x" prints as "c:x"
+            walk.descend(site.attribute("drive"))
     else:
         by_equality()(walk, site, layout)
 
