@@ -9,10 +9,20 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from weakref import ref
 
+from .._core import ConstantExprNode, FieldExprNode
+from .._derive import class_attribute
 from .bytecode import Path, Root, Use
 from .places import Place
 
 _MAX_WRAPPERS = 32
+
+
+def _stored_attribute(value: object, name: str) -> object:
+    """As `inspect.getattr_static`, whose cache keeps classes alive in some releases of 3.12."""
+    try:
+        return FieldExprNode(ConstantExprNode(value), name).eval({})
+    except AttributeError:
+        return class_attribute(value if isinstance(value, type) else type(value), name)
 
 
 def unwrapped(value: object) -> object:
@@ -21,7 +31,7 @@ def unwrapped(value: object) -> object:
         if isinstance(value, FunctionType):
             wrapped = vars(value).get("__wrapped__")
         else:
-            wrapped = inspect.getattr_static(value, "__wrapped__", None)
+            wrapped = _stored_attribute(value, "__wrapped__")
         if not callable(wrapped):
             break
         value = wrapped

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import inspect
 import os
 import sys
 from collections import defaultdict, deque
@@ -382,7 +381,7 @@ class Tracer:
         if isinstance(value, MethodType):
             function, skip = value.__func__, 1
         elif isinstance(value, type):
-            function, skip = inspect.getattr_static(value, "__init__"), 1
+            function, skip = class_attribute(value, "__init__"), 1
         if caller and isinstance(function, FunctionType) and function in self._package:
             callee = Scope(function, function.__code__, deferred=deferred)
             self._pass_arguments(caller, arguments, callee, skip)
