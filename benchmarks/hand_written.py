@@ -36,7 +36,7 @@ def cases() -> Iterator[Case]:
     equal = "type(x) is cls and x == example"
     matrix, row = np.ones((32, 64), "f4"), np.ones(64, "f4")
     array_fields = "{0}.flags.c_contiguous and {0}.strides[-1] == 4 and {0}.size > 1024"
-    from_memory = {
+    measures = {
         "a set of 100 integers": partial(_derived, lambda n: set(range(1000 + n, 1100)), equal),
         "a structured array": partial(
             _derived,
@@ -59,11 +59,6 @@ def cases() -> Iterator[Case]:
         "make_guard on an array's flags, strides and size": partial(
             _source, array_fields, matrix, row
         ),
-    }
-    for name, measure in from_memory.items():
-        yield Case("Against hand-written Python", name, measure, at_least=2)
-
-    little_to_gain = {
         "one class, by identity": partial(_derived, [int, str].__getitem__, "x is example"),
         "a set of 8 strings": partial(
             _derived, lambda n: {f"axis{n + k}" for k in range(8)}, equal
@@ -83,8 +78,8 @@ def cases() -> Iterator[Case]:
         "make_guard on a method call": partial(_source, "{0}.startswith('cuda')", "cuda:0", "cpu"),
         "make_guard on an `or`": partial(_source, "{0} is None or {0}.ndim == 2", matrix, row),
     }
-    for name, measure in little_to_gain.items():
-        yield Case("Where Python comes close, or wins", name, measure)
+    for name, measure in measures.items():
+        yield Case("Against hand-written Python", name, measure, at_least=2)
 
 
 def _derived(make: Callable[[int], Any], condition: str, effort: Effort) -> Figures:

@@ -22,12 +22,17 @@ def cases() -> Iterator[Case]:
 
     small_and_large = [workloads.FIVE_GUARDS, workloads.TREE_700]
     cache_traffic = [*small_and_large, workloads.ROTATION_64]
+    with_a_miss = [*small_and_large, workloads.FIRST_FAILS]
     interfaces: list[tuple[str, Interface, list[Workload]]] = [
-        ("the hook's frame", ours.on_hook_frame, small_and_large),
-        ("a real frame", ours.on_real_frame, small_and_large),
-        ("an object with f_locals", ours.on_proxy_frame, small_and_large),
-        ("GuardedCache.get", ours.guarded_cache, [*cache_traffic, workloads.NO_ENTRY_HITS]),
-        ("make_guard", ours.string_guard, small_and_large),
+        ("the hook's frame", ours.on_hook_frame, with_a_miss),
+        ("a real frame", ours.on_real_frame, with_a_miss),
+        ("an object with f_locals", ours.on_proxy_frame, with_a_miss),
+        (
+            "GuardedCache.get",
+            ours.guarded_cache,
+            [*cache_traffic, workloads.FIRST_FAILS, workloads.NO_ENTRY_HITS],
+        ),
+        ("make_guard", ours.string_guard, with_a_miss),
     ]
     group = "Frames and interfaces"
     for name, interface, members in interfaces:

@@ -103,6 +103,9 @@ def _rotation(count: int, place: str, differing: str) -> Workload:
 
 
 FIVE_GUARDS = Workload("5 guards", subjects.five_scalars, 5)
+FIRST_FAILS = replace(
+    FIVE_GUARDS, name="5 guards, the first fails", traffic="early miss", at_least=2
+)
 TREE_700 = tree_of(700, 10)
 TREE_5000 = tree_of(5000, 10)
 ENTRIES_8 = _entries(8)
@@ -154,7 +157,7 @@ LAYOUTS = [
 ]
 
 MISSES = [
-    replace(FIVE_GUARDS, name="5 guards, the first fails", traffic="early miss", at_least=2),
+    FIRST_FAILS,
     replace(FIVE_GUARDS, name="5 guards, the last fails", traffic="late miss", at_least=2),
     replace(TREE_700, name="700 guards, the first fails", traffic="early miss", at_least=2),
     replace(TREE_700, name="700 guards, the last fails", traffic="late miss", at_least=2),

@@ -40,7 +40,7 @@ py::object Call(PyObject* function, std::span<const Cell> operands) {
   std::array<PyObject*, 4> few{};
   std::vector<PyObject*> many(operands.size() > few.size() ? operands.size() : 0);
   PyObject** arguments = many.empty() ? few.data() : many.data();
-  std::ranges::transform(operands, arguments, &Cell::object);
+  std::ranges::transform(operands, arguments, [](Cell operand) { return operand.object(); });
   if (Py_EnterRecursiveCall(" in a CallExprNode") != 0) return {};
   py::object result = Steal(PyObject_Vectorcall(function, arguments, operands.size(), nullptr));
   Py_LeaveRecursiveCall();

@@ -66,6 +66,8 @@ class NativeNodes:
             self._uses.update(all_operands(term))
         # Terms whose node is, or reads from, one that another term has too.
         self._merged: set[Term] = set()
+        # Python terms with one use, which a Python term around them takes in, to save a call.
+        self._inlined: set[Term] = set()
 
     def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
         """Nodes that all hit exactly when the term is truthy."""
@@ -209,10 +211,12 @@ class NativeNodes:
         Each term gets a function of its own, so the engine never takes two calls for one.
         """
         is_given = self._can_be_given
-        if not self._merged.isdisjoint(_parts(term, is_given)):
-            # What is given is evaluated first, and might change what a merged part reads.
+        if any(part in self._merged or part in self._inlined for part in _parts(term, is_given)):
+            # What is given is evaluated first, and might change what such a part reads.
             is_given = self._must_be_given
         given = list(filter(is_given, _parts(term, is_given)))
+        if self._uses[term] == 1:
+            self._inlined.add(term)
         source = LambdaSource([term], given)
         frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
         function = source.compile()
@@ -220,7 +224,8 @@ class NativeNodes:
         return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
 
     def _can_be_given(self, term: Term) -> bool:
-        return isinstance(term, Applied) and term in self._exprs and term not in self._merged
+        is_left_to_python = term in self._merged or term in self._inlined
+        return isinstance(term, Applied) and term in self._exprs and not is_left_to_python
 
     def _must_be_given(self, term: Term) -> bool:
         return self._can_be_given(term) and (self._uses[term] > 1 or reads_a_variable(term))
