@@ -52,7 +52,7 @@ struct Expr : Counted {
   ExprKind kind = ExprKind::kConstant;
   // A constant that only serves as a key or an operand, so that an equal one may stand for it.
   bool by_value = false;
-  // Whether getting `value` did.
+  // Of the evaluation that gave `value`.
   bool ran_user_code = false;
   const Operator* op = nullptr;
   py::object payload;
