@@ -36,6 +36,13 @@ def test_a_read_sees_what_the_calls_before_it_did(mode, template):
     assert not any(guard({"x": Bumper()}) for _ in range(WARM_UP))
 
 
+@pytest.mark.parametrize("mode", ["native", "string"])
+def test_a_shared_read_comes_after_the_call_to_its_left(mode):
+    shared = sg.StringifiedExpression("{}.n", [SOURCE], {})
+    term = sg.StringifiedExpression("max({0}.bump(), {1}, {1}) == 0", [SOURCE, shared], {})
+    assert not sg.make_guard([term], mode)({"x": Bumper()})
+
+
 def test_a_field_is_read_after_the_getter_to_its_left():
     class Counter:
         count = step = 0

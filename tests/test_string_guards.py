@@ -544,6 +544,19 @@ def test_deep_sub_expressions(mode):
     assert sg.make_guard(skipped_then_needed, mode)({"x": 1, "y": 0})
 
 
+@pytest.mark.parametrize(
+    "template", ["abs({0})", "max({1}.real, {0})", "({0} + {1}.real).conjugate()"]
+)
+def test_nested_python_calls_are_compiled_once(monkeypatch, template):
+    sources = []
+    monkeypatch.setattr(
+        "sotguard._lambda_source.compile_lambda", lambda *a: sources.append(a) or (lambda: 0)
+    )
+    nested = functools.reduce(lambda inner, _: Expr(template, [inner, X], {}), range(50), X)
+    sg.make_guard([nested])
+    assert len(sources) == 1
+
+
 def test_many_terms_joined_by_and(mode):
     terms = [Expr(f"{{}}[{i}] == {i}", [X], {}) for i in range(2000)]
     joined = functools.reduce(lambda rest, term: Expr("{} and {}", [term, rest], {}), terms)

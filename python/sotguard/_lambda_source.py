@@ -1,13 +1,12 @@
 """Writes terms as one Python lambda that evaluates each shared term at most once."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._guard_runtime import compile_lambda, once
 from ._template import Literal
-from ._terms import FRAME, Applied, Frame, Named, Term, all_operands, certain_operands, post_order
+from ._terms import FRAME, Applied, Frame, Named, Term, certain_operands, count_uses, post_order
 
 # Python's parser takes 200 open brackets, and one level here opens about three.
 _MAX_NESTING = 60
@@ -36,9 +35,7 @@ class LambdaSource:
         # Those, and the deferred terms that are sure to have been called.
         self._computed = set(given)
         self._deferred: dict[Term, str] = {}
-        self._uses = Counter(terms)
-        for term in post_order(terms, all_operands, self._evaluated):
-            self._uses.update(all_operands(term))
+        self._uses = count_uses(terms, self._evaluated)
         self.reads_frame = FRAME in self._uses
 
         parameters = ["frame", *map(self._name, given)]

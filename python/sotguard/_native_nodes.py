@@ -3,10 +3,9 @@
 import ast
 import contextlib
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
-from typing import TypeGuard
+from typing import Any, TypeGuard, cast
 
 from . import _core
 from ._lambda_source import LambdaSource
@@ -20,6 +19,7 @@ from ._terms import (
     all_operands,
     certain_operands,
     conjuncts,
+    count_uses,
     post_order,
     reads_a_variable,
 )
@@ -49,6 +49,9 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Not: "not",
 }
 
+# Called once the operands have their nodes.
+_MakeNode = Callable[[], _core.ExprNodeBase]
+
 
 class NativeNodes:
     """The nodes for these terms and their parts.
@@ -61,13 +64,23 @@ class NativeNodes:
         # The terms that are sure to be evaluated by the nodes made so far.
         self._exprs: dict[Term, _core.ExprNodeBase] = {}
         self._spellings = Spellings(terms)
-        self._uses = Counter(terms)
-        for term in post_order(terms, all_operands):
-            self._uses.update(all_operands(term))
+        self._uses = count_uses(terms)
         # Terms whose node is, or reads from, one that another term has too.
         self._merged: set[Term] = set()
-        # Python terms with one use, which a Python term around them takes in, to save a call.
-        self._inlined: set[Term] = set()
+        # Terms that are sure to evaluate a shared sub-expression, itself included.
+        self._reach_shared: set[Term] = set()
+        for term in post_order(terms, all_operands):
+            if (
+                isinstance(term, Applied)
+                and (
+                    self._spellings.is_repeated(term) or not self._merged.isdisjoint(term.operands)
+                )
+                and (self._operator(term) or self._builtin_call(term))
+            ):
+                self._merged.add(term)
+            is_shared = self._is_shared(term) and not reads_a_variable(term)
+            if is_shared or not self._reach_shared.isdisjoint(certain_operands(term)):
+                self._reach_shared.add(term)
 
     def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
         """Nodes that all hit exactly when the term is truthy."""
@@ -78,7 +91,7 @@ class NativeNodes:
         return _core.GuardNode(guard, [self.expr(term)])
 
     def expr(self, root: Term) -> _core.ExprNodeBase:
-        for term in post_order([root], certain_operands, self._exprs):
+        for term in post_order([root], self._inputs, self._exprs):
             self._exprs[term] = self._new_expr(term)
         return self._exprs[root]
 
@@ -146,12 +159,24 @@ class NativeNodes:
             return _core.ConstantExprNode(term.value)
         if isinstance(term, Named):
             return _core.ExternVarExprNode(term.name, term.value)
-        node = self._operator(term) or self._builtin_call(term)
-        if node is None:
-            return self._method_call(term) or self._python_call(term)
-        if self._spellings.is_repeated(term) or not self._merged.isdisjoint(term.operands):
-            self._merged.add(term)
-        return node
+        make_node = self._native(term)
+        return make_node() if make_node else self._python_call(term)
+
+    def _native(self, term: Applied) -> _MakeNode | None:
+        return self._operator(term) or self._builtin_call(term) or self._method_call(term)
+
+    def _inputs(self, term: Term) -> Sequence[Term]:
+        """The terms that need nodes before this one. Python takes in the others, to save calls."""
+        operands = certain_operands(term)
+        if not isinstance(term, Applied) or self._native(term):
+            return operands
+        # Inputs are evaluated first, so the operands beside a shared one are inputs too.
+        if not self._reach_shared.isdisjoint(operands) and self._merged.isdisjoint(operands):
+            return operands
+        parts = post_order(
+            operands, lambda part: () if self._is_shared(part) else certain_operands(part)
+        )
+        return list(filter(self._is_shared, parts))
 
     def _may_confuse(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> bool:
         """Whether the nodes of a comparison's operands could give one object in place of two."""
@@ -161,80 +186,72 @@ class NativeNodes:
             return False
         return self._spellings.paths_meet(lhs, rhs)
 
-    def _operator(self, term: Applied) -> _core.ExprNodeBase | None:
-        inputs = [self._exprs[operand] for operand in certain_operands(term)]
+    def _operator(self, term: Applied) -> _MakeNode | None:
+        exprs = self._exprs
         match term.operation.syntax, term.operands:
             # Globals have no such case: GlobalVarExprNode would go on to the builtins.
             case ast.Subscript(slice=ast.Name()), [
                 Applied(Operation(ast.Attribute(attr="f_locals")), [Frame()]),
                 Literal(str(name)),
             ]:
-                return _core.LocalVarExprNode(name)
-            case ast.Subscript(slice=ast.Name()), _:
-                return _core.ItemExprNode(inputs[0], inputs[1])
-            case ast.Attribute(attr=name), _:
-                return _core.AttributeExprNode(inputs[0], name)
-            case ast.UnaryOp(op=unary), _:
-                return _core.UnaryExprNode(inputs[0], _OPERATORS[type(unary)])
+                return lambda: _core.LocalVarExprNode(name)
+            case ast.Subscript(slice=ast.Name()), [value, key]:
+                return lambda: _core.ItemExprNode(exprs[value], exprs[key])
+            case ast.Attribute(attr=name), [value]:
+                return lambda: _core.AttributeExprNode(exprs[value], name)
+            case ast.UnaryOp(op=unary), [value]:
+                return lambda: _core.UnaryExprNode(exprs[value], _OPERATORS[type(unary)])
             case ast.Compare(ops=[test]), [lhs, rhs] if self._may_confuse(test, lhs, rhs):
                 return None
-            case ast.BinOp(op=binary) | ast.Compare(ops=[binary]), _ if type(binary) in _OPERATORS:
-                return _core.BinaryExprNode(inputs[0], inputs[1], _OPERATORS[type(binary)])
+            case ast.BinOp(op=binary) | ast.Compare(ops=[binary]), [lhs, rhs]:
+                if symbol := _OPERATORS.get(type(binary)):
+                    return lambda: _core.BinaryExprNode(exprs[lhs], exprs[rhs], symbol)
         return None
 
-    def _builtin_call(self, term: Applied) -> _core.ExprNodeBase | None:
-        for function in (len, type, id):
-            if argument := _argument(term, function):
-                return _core.CallExprNode(function, [self._exprs[argument]])
-        if argument := _argument(term, bool):
-            return _core.UnaryExprNode(self._exprs[argument], "bool")
-        match _arguments(term, getattr):
-            case [value, Literal(str(name))]:
-                return _core.AttributeExprNode(self._exprs[value], name)
+    def _builtin_call(self, term: Applied) -> _MakeNode | None:
+        exprs = self._exprs
+        match _positional_call(term):
+            case [Named(value=function), value] if any(function is f for f in (len, type, id)):
+                return lambda: _core.CallExprNode(cast(Any, function), [exprs[value]])
+            case [Named(value=function), value] if function is bool:
+                return lambda: _core.UnaryExprNode(exprs[value], "bool")
+            case [Named(value=function), value, Literal(str(name))] if function is getattr:
+                return lambda: _core.AttributeExprNode(exprs[value], name)
         return None
 
-    def _method_call(self, term: Applied) -> _core.ExprNodeBase | None:
+    def _method_call(self, term: Applied) -> _MakeNode | None:
         """`owner.name(literals)`, with no Python frame around it."""
-        match term:
-            case Applied(
-                Operation(ast.Call(args=args, keywords=[])),
-                [Applied(Operation(ast.Attribute(attr=name)), [owner]), *operands],
-            ) if self._can_be_given(owner) and not any(isinstance(a, ast.Starred) for a in args):
+        match _positional_call(term):
+            case [Applied(Operation(ast.Attribute(attr=name)), [Applied() as owner]), *operands]:
                 literals = [operand.value for operand in operands if isinstance(operand, Literal)]
-                if len(literals) == len(operands):
-                    return _core.CallExprNode(methodcaller(name, *literals), [self._exprs[owner]])
+                if len(literals) == len(operands) and owner not in self._merged:
+                    call = methodcaller(name, *literals)
+                    return lambda: _core.CallExprNode(call, [self._exprs[owner]])
         return None
 
     def _python_call(self, term: Applied) -> _core.ExprNodeBase:
-        """Runs the operation as Python, on operands that native nodes have read where they can.
+        """Runs the operation as Python, on its inputs and the shared terms that nodes have read.
 
         Each term gets a function of its own, so the engine never takes two calls for one.
         """
-        is_given = self._can_be_given
-        if any(part in self._merged or part in self._inlined for part in _parts(term, is_given)):
-            # What is given is evaluated first, and might change what such a part reads.
-            is_given = self._must_be_given
-        given = list(filter(is_given, _parts(term, is_given)))
-        if self._uses[term] == 1:
-            self._inlined.add(term)
+        inputs = {part for part in self._inputs(term) if isinstance(part, Applied)}
+
+        def is_given(part: Term) -> bool:
+            return part in inputs or (part in self._exprs and self._is_shared(part))
+
+        roots = [*certain_operands(term), term]
+        parts = post_order(roots, lambda part: () if is_given(part) else all_operands(part))
+        given = list(filter(is_given, parts))
         source = LambdaSource([term], given)
         frame = _core.FrameExprNode() if source.reads_frame else _core.ConstantExprNode(None)
         function = source.compile()
         function.__name__ = function.__qualname__ = f"({source.text})"
         return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
 
-    def _can_be_given(self, term: Term) -> bool:
-        is_left_to_python = term in self._merged or term in self._inlined
-        return isinstance(term, Applied) and term in self._exprs and not is_left_to_python
-
-    def _must_be_given(self, term: Term) -> bool:
-        return self._can_be_given(term) and (self._uses[term] > 1 or reads_a_variable(term))
-
-
-def _parts(term: Term, is_given: Callable[[Term], bool]) -> Iterator[Term]:
-    """What the term is made of, down to the parts that are given."""
-    roots = [*certain_operands(term), term]
-    return post_order(roots, lambda part: () if is_given(part) else all_operands(part))
+    def _is_shared(self, term: Term) -> bool:
+        """Whether it is a variable or has several uses, and its node is its own."""
+        is_reused = self._uses[term] > 1 or reads_a_variable(term)
+        return isinstance(term, Applied) and is_reused and term not in self._merged
 
 
 def _is_dimension(term: Term) -> bool:
@@ -244,12 +261,20 @@ def _is_dimension(term: Term) -> bool:
     return False
 
 
+def _positional_call(term: Term) -> Sequence[Term]:
+    """The callee and then the arguments, if the term is a call with plain positional ones."""
+    match term:
+        case Applied(Operation(ast.Call(args=args, keywords=[])), operands):
+            if not any(isinstance(arg, ast.Starred) for arg in args):
+                return operands
+    return ()
+
+
 def _arguments(term: Term, function: object) -> Sequence[Term] | None:
     """The arguments, if the term calls `function` with plain positional ones."""
-    match term:
-        case Applied(Operation(ast.Call(args=args, keywords=[])), [Named(value=callee), *operands]):
-            if callee is function and not any(isinstance(arg, ast.Starred) for arg in args):
-                return operands
+    match _positional_call(term):
+        case [Named(value=callee), *operands] if callee is function:
+            return operands
     return None
 
 

@@ -6,6 +6,7 @@ Text that is merely equal stays apart, since each reading may give a new object,
 import ast
 import builtins
 import math
+from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -73,6 +74,14 @@ def post_order(
             seen.add(node)
             pending.append((node, True))
             pending.extend((child, False) for child in reversed(children(node)))
+
+
+def count_uses(terms: Sequence[Term], given: Container[Term] = ()) -> Counter[Term]:
+    """How often each term is one of `terms` or an operand, outside the `given` ones."""
+    uses = Counter(terms)
+    for term in post_order(terms, all_operands, given):
+        uses.update(all_operands(term))
+    return uses
 
 
 def conjuncts(terms: Iterable[Term]) -> list[Term]:
