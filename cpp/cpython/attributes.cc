@@ -192,23 +192,6 @@ void InitAttributeReader() {
       Cell(py::getattr(Import("types"), "LazyImportType", py::handle()).ptr()).as<PyTypeObject>()};
 }
 
-py::object AttributeGetter::GetAndLearn(PyObject* object) {
-  PyTypeObject* type = Py_TYPE(object);
-  if (!PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type->tp_dictoffset == 0 &&
-      type->tp_getattro == PyObject_GenericGetAttr) {
-    PyObject* descriptor = _PyType_Lookup(type, name_);
-    if (descriptor != nullptr && Py_IS_TYPE(descriptor, &PyGetSetDescr_Type)) {
-      const PyGetSetDef& definition = *Cell(descriptor).as<PyGetSetDescrObject>()->d_getset;
-      if (definition.get != nullptr) {
-        type_ = type;
-        get_ = definition.get;
-        closure_ = definition.closure;
-      }
-    }
-  }
-  return Steal(PyObject_GetAttr(object, name_));
-}
-
 Read UnlessLazyImport(Witness witness, Read variable) {
   if (known.lazy_import == nullptr || variable.kind != Read::kValue) return variable;
   return witness.ExpectType(variable.value) == known.lazy_import ? Read::kUserCode : variable;

@@ -4,6 +4,7 @@
 
 #include "base/arguments.h"
 #include "base/errors.h"
+#include "cpython/attribute_getter.h"
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "engine/hook_frame.h"
@@ -13,29 +14,33 @@ namespace {
 
 PyObject* namespace_type = nullptr;
 
-// Null if the frame lacks it.
-py::object OptionalAttribute(PyObject* frame, AttributeGetter& attribute) {
-  py::object value = attribute.Get(frame);
-  if (!value && !PyErr_ExceptionMatches(PyExc_AttributeError)) throw py::error_already_set();
-  if (!value) PyErr_Clear();
-  return value;
+struct ProxyAttributes {
+  AttributeGetter locals{"f_locals"};
+  AttributeGetter globals{"f_globals"};
+  AttributeGetter builtins{"f_builtins"};
+};
+// Never freed, as it holds references.
+ProxyAttributes* proxy_attributes = nullptr;
+
+// For when getting an attribute has failed.
+void ClearAttributeError() {
+  if (!PyErr_ExceptionMatches(PyExc_AttributeError)) throw py::error_already_set();
+  PyErr_Clear();
 }
 
-py::object RequiredAttribute(PyObject* frame, AttributeGetter& attribute) {
-  py::object value = OptionalAttribute(frame, attribute);
-  if (!value) {
-    RejectType("frame", "a dict, a frame or an object with f_locals and f_globals", frame);
-  }
-  return value;
+[[noreturn]] void RejectFrame(PyObject* frame) {
+  ClearAttributeError();
+  RejectType("frame", "a dict, a frame or an object with f_locals and f_globals", frame);
 }
 
 py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
-  static AttributeGetter f_builtins("f_builtins");
   static PyObject* const dunder = StaticName("__builtins__");
+  AttributeGetter& attribute = proxy_attributes->builtins;
   // Raising an AttributeError would cost more than the whole lookup.
-  if (f_builtins.Knows(frame) || _PyType_Lookup(Py_TYPE(frame), f_builtins.name()) != nullptr ||
-      ReadAttribute(Witness(), frame, f_builtins.name()).kind != Read::kAbsent) {
-    if (py::object own = OptionalAttribute(frame, f_builtins)) return own;
+  if (attribute.KnowsGetter(frame) || _PyType_Lookup(Py_TYPE(frame), attribute.name()) != nullptr ||
+      ReadAttribute(Witness(), frame, attribute.name()).kind != Read::kAbsent) {
+    if (py::object own = attribute.Get(frame)) return own;
+    ClearAttributeError();
   }
   const Read read = ReadItem(Witness(), globals, dunder);
   if (read.kind != Read::kValue) return Own(default_builtins);
@@ -64,11 +69,24 @@ py::object GetVariable(std::initializer_list<PyObject*> mappings, PyObject* name
 void InitFrames() {
   default_builtins = py::object(Import("builtins").attr("__dict__")).release().ptr();
   namespace_type = py::object(Import("types").attr("SimpleNamespace")).release().ptr();
+  proxy_attributes = new ProxyAttributes();
+}
+
+void FrameView::OpenGlobals() {
+  PyObject* object = frame_.object;
+  if (frame_.kind == Frame::kRunning) {
+    globals_ = Steal(PyFrame_GetGlobals(reinterpret_cast<PyFrameObject*>(object)));
+    builtins_ = Steal(PyFrame_GetBuiltins(reinterpret_cast<PyFrameObject*>(object)));
+  } else {
+    globals_ = proxy_attributes->globals.Get(object);
+    if (!globals_) RejectFrame(object);
+    builtins_ = BuiltinsOf(object, globals_.ptr());
+  }
+  frame_.globals = globals_.ptr();
+  frame_.builtins = builtins_.ptr();
 }
 
 void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
-  static AttributeGetter f_locals("f_locals");
-  static AttributeGetter f_globals("f_globals");
   if (Py_IS_TYPE(object, hook_frame_type)) {
     frame_ = ViewOfHookFrame(object);
     return;
@@ -79,23 +97,15 @@ void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
     return;
   }
   frame_.object = object;
-  auto* real = reinterpret_cast<PyFrameObject*>(object);
-  if (PyFrame_Check(object) && KeepsLocalsInSlots(real)) {
+  if (PyFrame_Check(object) && KeepsLocalsInSlots(reinterpret_cast<PyFrameObject*>(object))) {
     frame_.kind = Frame::kRunning;
-    if (wants_globals) {
-      globals_ = Steal(PyFrame_GetGlobals(real));
-      builtins_ = Steal(PyFrame_GetBuiltins(real));
-    }
   } else {
-    locals_ = RequiredAttribute(object, f_locals);
-    if (wants_globals) {
-      globals_ = RequiredAttribute(object, f_globals);
-      builtins_ = BuiltinsOf(object, globals_.ptr());
-    }
+    PyObject* locals = proxy_attributes->locals.Get(object).release().ptr();
+    if (locals == nullptr) RejectFrame(object);
+    frame_.locals = locals;
+    locals_ = Steal(locals);
   }
-  frame_.locals = locals_.ptr();
-  frame_.globals = globals_.ptr();
-  frame_.builtins = builtins_.ptr();
+  if (wants_globals) OpenGlobals();
 }
 
 Read ReadLocal(Witness witness, Cell frame, PyObject* name) {

@@ -30,6 +30,7 @@ class FrameView {
 
  private:
   void Inspect(PyObject* object, const bool& wants_globals);
+  [[gnu::noinline]] void OpenGlobals();
 
   Frame frame_;
   py::object locals_;

@@ -30,9 +30,12 @@ struct PinnedWord {
 
 struct Op {
   enum Kind : uint8_t {
-    // kLoad's commonest cases, which take half its work: the word is `low`; the word is not null.
+    // kLoad's commonest cases, which take half its work: the bits in `span` are `low`; the word is
+    // not null.
     kEqual,
     kFollow,
+    // Two facts: a kFollow, then a kEqual on the word at `second`, a signed offset from that one.
+    kFollowToEqual,
     // target = *(source + offset), which after rotation lies in [low, low + span].
     kLoad,
     // The pinned words from index `low` up to index `span`.
@@ -84,6 +87,8 @@ class Trace {
   size_t size() const { return first_fact_.back(); }
 
  private:
+  void Specialize();
+
   std::vector<Op> ops_;
   std::vector<PinnedWord> pinned_;
   std::vector<uint32_t> first_fact_;
@@ -97,8 +102,17 @@ uint32_t TraceView::Replay(const void* root) const {
   const auto loaded = [&] { return WordAt(registers[op->source] + op->offset); };
   const auto this_fact = [&] { return first_fact[op - ops]; };
   for (;; ++op) {
-    if (op->kind == Op::kEqual) {
-      if (loaded() != op->low) [[unlikely]] {
+    if (op->kind == Op::kFollowToEqual) {
+      const uintptr_t word = loaded();
+      if (word == 0) [[unlikely]] {
+        break;
+      }
+      registers[op->target] = word;
+      if ((WordAt(word + static_cast<int16_t>(op->second)) & op->span) != op->low) [[unlikely]] {
+        return this_fact() + 1;
+      }
+    } else if (op->kind == Op::kEqual) {
+      if ((loaded() & op->span) != op->low) [[unlikely]] {
         break;
       }
     } else if (op->kind == Op::kFollow) {
