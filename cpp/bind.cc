@@ -218,6 +218,11 @@ void BindExprNode(py::module_& m) {
            "func"_a, "args"_a);
   BindFinal<FrameExprNode, ExprNode>(m, "FrameExprNode", "The frame, with f_locals and f_globals.")
       .def(py::init<>());
+  BindFinal<SyntaxExprNode, ExprNode>(m, "SyntaxExprNode", "A part of make_guard's native guard.")
+      .def(py::init([](py::handle syntax, py::handle operands, py::handle callee) {
+             return new SyntaxExprNode(syntax, HeldArguments<ExprNode>("operands", operands), callee);
+           }),
+           "syntax"_a, "operands"_a, "callee"_a = py::none());
 }
 
 // `make` takes one handle for each of `arguments`, then the continuation.

@@ -1,5 +1,6 @@
 // The caches, the callables and the frame hook.
 #include "bind_support.h"
+#include "cpython/items.h"
 #include "dispatch/frame_dispatcher.h"
 #include "dispatch/specialized_function.h"
 #include "engine/frames.h"
@@ -174,7 +175,20 @@ PyObject* CallCompiled(PyObject* self, PyObject* const* values, size_t count, Py
   });
 }
 
+PyObject* ReadItemForSource(PyObject* /*module*/, PyObject* const* values, Py_ssize_t count) {
+  return ReturnToPython([&] {
+    if (count != 2) throw py::type_error("the arguments are (container, key)");
+    return Steal(GetItemWithoutInserting(values[0], values[1]));
+  });
+}
+
+PyMethodDef read_item{"read_item", AsMethod(ReadItemForSource), METH_FASTCALL,
+                      "read_item($module, container, key, /)\n--\n\n"
+                      "container[key], but a key that a defaultdict lacks is a KeyError."};
+
 void BindCompiledGuard(py::module_& m) {
+  m.attr(read_item.ml_name) =
+      StealOrThrow(PyCFunction_NewEx(&read_item, m.ptr(), m.attr("__name__").ptr()));
   py::class_<CompiledGuard>(m, "CompiledGuard", "make_guard's native guard: guard(frame) -> bool.",
                             py::is_final(), py::dynamic_attr(),
                             py::custom_type_setup(Vectorcallable<CompiledGuard, CallCompiled>))

@@ -67,6 +67,40 @@ const Operator* OperatorArgument(const py::object& symbol, size_t arity) {
   return op;
 }
 
+ExprSpec PlainSpec(ExprKind kind, const py::object& name, py::handle value, size_t arity) {
+  ExprSpec spec;
+  spec.kind = kind;
+  if (kind == ExprKind::kOperator) {
+    spec.op = OperatorArgument(name, arity);
+  } else {
+    spec.payload = value ? Own(value.ptr()) : name;
+  }
+  return spec;
+}
+
+ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
+  static uint64_t occurrences = 0;
+  const std::string text = py::repr(NameArgument("syntax", syntax));
+  const std::string symbol = text.substr(1, text.size() - 2);
+  ExprSpec spec;
+  spec.occurrence = ++occurrences;
+  if (symbol == "or" || symbol == "and") {
+    spec.kind = symbol == "or" ? ExprKind::kAny : ExprKind::kAll;
+  } else if (symbol == "tuple") {
+    spec.kind = ExprKind::kTuple;
+  } else if (symbol == "call" && arity > 0) {
+    const bool is_method = PyUnicode_Check(callee.ptr());
+    spec.kind = is_method ? ExprKind::kMethodCall : ExprKind::kCall;
+    spec.payload = is_method ? NameArgument("callee", callee)
+                             : Own(CallableArgument("callee", callee).ptr());
+  } else if (spec.op = FindRelation(symbol); spec.op != nullptr && arity == 2) {
+    spec.kind = ExprKind::kOperator;
+  } else {
+    throw py::value_error("syntax " + text + " is unknown, or takes other operands");
+  }
+  return spec;
+}
+
 size_t RequireCount(const ExprNodes& exprs, size_t count) {
   if (exprs.size() != count) {
     throw py::value_error("exprs must hold exactly " + std::to_string(count) +
@@ -157,15 +191,12 @@ FieldsMatchGuard::FieldsMatchGuard(py::handle names) : GuardBase(MatchFields(nam
 
 ClassMatchGuard::ClassMatchGuard(py::handle cls) : GuardBase(MatchClass(cls)) {}
 
-ExprNodeBase::ExprNodeBase(ExprKind kind, py::object name, py::handle value,
+ExprNodeBase::ExprNodeBase(ExprKind kind, const py::object& name, py::handle value,
                            const ExprNodes& operands)
-    : name_(std::move(name)) {
-  spec_.kind = kind;
-  if (kind == ExprKind::kOperator) {
-    spec_.op = OperatorArgument(name_, operands.size());
-  } else {
-    spec_.payload = value ? Own(value.ptr()) : name_;
-  }
+    : ExprNodeBase(PlainSpec(kind, name, value, operands.size()), name, operands) {}
+
+ExprNodeBase::ExprNodeBase(ExprSpec spec, py::object name, const ExprNodes& operands)
+    : spec_(std::move(spec)), name_(std::move(name)) {
   for (const Held<ExprNode>& operand : operands) {
     depth_ = std::max(depth_, operand->depth_ + 1);
     spec_.operands.push_back(&operand->spec_);
@@ -231,6 +262,10 @@ CallExprNode::CallExprNode(py::handle func, const ExprNodes& args)
     : ExprNodeBase(ExprKind::kCall, {}, CallableArgument("func", func), args) {}
 
 FrameExprNode::FrameExprNode() : ExprNodeBase(ExprKind::kFrame, {}, {}, {}) {}
+
+SyntaxExprNode::SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee)
+    : ExprNodeBase(SyntaxSpec(syntax, operands.size(), callee), NameArgument("syntax", syntax),
+                   operands) {}
 
 GuardNodeBase::GuardNodeBase(Held<GuardBase> guard, const ExprNodes& exprs, size_t operand_count,
                              Continuation continuation)

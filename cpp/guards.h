@@ -169,7 +169,9 @@ class ExprNodeBase {
   void Traverse(Visitor& visit) const;
 
  protected:
-  ExprNodeBase(ExprKind kind, py::object name, py::handle value, const ExprNodes& operands);
+  ExprNodeBase(ExprKind kind, const py::object& name, py::handle value, const ExprNodes& operands);
+  // `spec` has no operands yet.
+  ExprNodeBase(ExprSpec spec, py::object name, const ExprNodes& operands);
 
  private:
   ExprSpec spec_;
@@ -220,6 +222,13 @@ struct CallExprNode : ExprNodeBase {
 
 struct FrameExprNode : ExprNodeBase {
   FrameExprNode();
+};
+
+// One piece of a string guard's source that no public node stands for. `syntax` is "or" or "and",
+// which give a bool; "is", "is not", "in" or "not in"; "tuple"; or "call", with a function or the
+// name of the first operand's method as `callee`. The engine never takes two such nodes for one.
+struct SyntaxExprNode : ExprNodeBase {
+  SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee);
 };
 
 class GuardNodeBase;

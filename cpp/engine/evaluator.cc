@@ -9,6 +9,7 @@
 #include "cpython/scalars.h"
 #include "cpython/types.h"
 #include "engine/frames.h"
+#include "match/protocols.h"
 #include "match/tensor.h"
 #include "match/tensor_memory.h"
 
@@ -18,12 +19,16 @@ namespace {
 // An evaluator is reused, so it lets go of the room that one huge lookup needed.
 constexpr size_t kMostRoomKept = 1 << 16;
 
+// So that a trace can read the tensor's metadata in place. False, with an error set, on failure.
+bool LearnIfTensor(PyObject* object) {
+  return !IsTensor(object) || WithErrorsAs(false, [&] {
+    TensorMemory::Learn(object);
+    return true;
+  });
+}
+
 py::object GetAttribute(PyObject* object, PyObject* name) {
-  return Steal(ReturnToPython([&] {
-    // So that a trace can read `shape` and the gradient flag in place.
-    if (IsTensor(object)) TensorMemory::Learn(object);
-    return Steal(PyObject_GetAttr(object, name));
-  }));
+  return LearnIfTensor(object) ? Steal(PyObject_GetAttr(object, name)) : py::object();
 }
 
 py::object GetField(PyObject* object, PyObject* name) {
@@ -36,15 +41,28 @@ py::object GetField(PyObject* object, PyObject* name) {
   return value;
 }
 
-py::object Call(PyObject* function, std::span<const Cell> operands) {
+py::object Call(const Expr& call, std::span<const Cell> operands) {
   std::array<PyObject*, 4> few{};
   std::vector<PyObject*> many(operands.size() > few.size() ? operands.size() : 0);
   PyObject** arguments = many.empty() ? few.data() : many.data();
   std::ranges::transform(operands, arguments, [](Cell operand) { return operand.object(); });
+  const bool is_method = call.kind == ExprKind::kMethodCall;
+  if ((is_method || call.builtin == Builtin::kHasAttribute) && !LearnIfTensor(arguments[0])) {
+    return {};
+  }
   if (Py_EnterRecursiveCall(" in a CallExprNode") != 0) return {};
-  py::object result = Steal(PyObject_Vectorcall(function, arguments, operands.size(), nullptr));
+  const auto invoke = is_method ? PyObject_VectorcallMethod : PyObject_Vectorcall;
+  py::object result = Steal(invoke(call.payload.ptr(), arguments, operands.size(), nullptr));
   Py_LeaveRecursiveCall();
   return result;
+}
+
+py::object MakeTuple(std::span<const Cell> items) {
+  py::object tuple = Steal(PyTuple_New(std::ssize(items)));
+  for (size_t i = 0; tuple && i < items.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, Py_NewRef(items[i].object()));
+  }
+  return tuple;
 }
 
 py::object StepThroughPython(const Expr& expr, const Frame& frame, std::span<const Cell> operands) {
@@ -64,29 +82,25 @@ py::object StepThroughPython(const Expr& expr, const Frame& frame, std::span<con
       return Steal(GetItemWithoutInserting(operands[0].object(), operands[1].object()));
     case ExprKind::kOperator:
       return Steal(expr.op->on_objects(operands[0].object(), operands.back().object()));
+    case ExprKind::kTuple:
+      return MakeTuple(operands);
     default:
-      return Call(payload, operands);
+      return Call(expr, operands);
   }
 }
 
 Read::Kind QuietIf(bool quiet) { return quiet ? Read::kQuiet : Read::kUserCode; }
 
-}  // namespace
-
-Builtin ClassifyCall(const Expr& call) {
-  PyObject* function = call.payload.ptr();
-  if (call.operands.size() != 1) return Builtin::kOther;
-  if (function == Cell(&PyType_Type).object()) return Builtin::kType;
-  if (!PyCFunction_CheckExact(function)) return Builtin::kOther;
-  const auto* builtin = reinterpret_cast<PyCFunctionObject*>(function);
-  if (builtin->m_self == nullptr || !PyModule_CheckExact(builtin->m_self) ||
-      PyModule_GetDict(builtin->m_self) != default_builtins) {
-    return Builtin::kOther;
+Read ReadCall(Witness witness, const Expr& call, std::span<const Cell> operands) {
+  if (operands.empty()) return ReadReferent(witness, call.payload.ptr());
+  if (call.builtin == Builtin::kType) return Cell(witness.ExpectType(operands[0]));
+  if (call.builtin == Builtin::kLen) {
+    return QuietIf(FindLengthOffset(Witness(), operands[0]).has_value());
   }
-  const std::string_view name = builtin->m_ml->ml_name;
-  if (name == "len") return Builtin::kLen;
-  return name == "id" ? Builtin::kId : Builtin::kOther;
+  return QuietIf(call.builtin == Builtin::kId || call.builtin == Builtin::kCallable);
 }
+
+}  // namespace
 
 Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cell> operands) {
   PyObject* payload = expr.payload.ptr();
@@ -108,18 +122,16 @@ Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cel
       if (witness.recording() && expr.operands[1]->kind != ExprKind::kConstant) return Read::kQuiet;
       return ReadItem(witness, operands[0], operands[1].object());
     case ExprKind::kOperator:
-      return QuietIf(std::all_of(operands.begin(), operands.end(),
-                                 [](Cell operand) { return IsPlainKey(operand.object()); }));
-    default:
-      if (operands.empty()) return ReadReferent(witness, payload);
-      switch (ClassifyCall(expr)) {
-        case Builtin::kType:
-          return Cell(witness.ExpectType(operands[0]));
-        case Builtin::kLen:
-          return QuietIf(FindLengthOffset(Witness(), operands[0]).has_value());
-        default:
-          return QuietIf(ClassifyCall(expr) == Builtin::kId);
-      }
+      return QuietIf(expr.op->result == Operator::kIdentity ||
+                     std::ranges::all_of(operands, IsPlainKey, &Cell::object));
+    case ExprKind::kCall:
+      return ReadCall(witness, expr, operands);
+    case ExprKind::kMethodCall:
+      return Read::kUserCode;
+    case ExprKind::kTuple:
+      return Read::kQuiet;
+    default:  // A junction that no operand has cut short.
+      return Cell(expr.kind == ExprKind::kAll ? Py_True : Py_False);
   }
 }
 
@@ -149,15 +161,23 @@ py::object Evaluator::Step(const Expr& expr, std::span<const Cell> operands, boo
   return value;
 }
 
+std::optional<py::object> Evaluator::ShortCircuit(const Expr& junction) const {
+  const int truth = TestTruth(values_.back().object());
+  if (truth == int{junction.kind == ExprKind::kAll}) return std::nullopt;
+  return truth < 0 ? py::object() : Own(truth != 0 ? Py_True : Py_False);
+}
+
 PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
   if (Knows(root)) return root.value;
   path_.assign(1, {&root, 0, user_code_epoch});
   values_.clear();
   while (!path_.empty()) {
     Expr& expr = *path_.back().expr;
-    const size_t count = expr.operands.size();
-    if (const size_t next = path_.back().operands_done++; next < count) {
-      Expr& operand = *expr.operands[next];
+    const size_t done = path_.back().operands_done++;
+    std::optional<py::object> settled;
+    if (done > 0 && IsJunction(expr)) settled = ShortCircuit(expr);
+    if (!settled && done < expr.operands.size()) {
+      Expr& operand = *expr.operands[done];
       if (operand.kind == ExprKind::kConstant) {
         values_.emplace_back(operand.payload.ptr());
       } else if (!Knows(operand)) {
@@ -169,10 +189,11 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
       }
       continue;
     }
-    py::object value = Step(expr, std::span(values_).last(count), raises);
+    py::object value =
+        settled ? std::move(*settled) : Step(expr, std::span(values_).last(done), raises);
     Remember(expr, value.ptr(), path_.back().first_epoch != user_code_epoch);
     if (!value) return nullptr;
-    values_.resize(values_.size() - count);
+    values_.resize(values_.size() - done);
     values_.emplace_back(value.ptr());
     held_.push_back(std::move(value));
     path_.pop_back();

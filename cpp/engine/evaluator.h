@@ -1,6 +1,7 @@
 // Evaluates expressions and tests one by one. Right for every value, where a replay is only fast.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpython/frame.h"
@@ -8,10 +9,6 @@
 #include "engine/interner.h"
 
 namespace sotguard {
-
-// Which built-in function a call expression calls, of those that need no call to answer.
-enum class Builtin : uint8_t { kOther, kLen, kType, kId };
-Builtin ClassifyCall(const Expr& call);
 
 // One step of a path, read from memory. `operands` holds the operands' values.
 Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cell> operands);
@@ -57,6 +54,8 @@ class Evaluator {
     return expr.evaluator == id_ &&
            (expr.epoch == user_code_epoch || (expr.ran_user_code && expr.epoch > test_epoch_));
   }
+  // The junction's value, if its last operand so far settles it or fails. Null for a failure.
+  std::optional<py::object> ShortCircuit(const Expr& junction) const;
   py::object Step(const Expr& expr, std::span<const Cell> operands, bool raises) const;
 
   const Frame* frame_ = nullptr;

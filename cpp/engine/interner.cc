@@ -67,7 +67,7 @@ Rc<Expr> Interner::InternTree(const ExprSpec& root) {
       const ExprSpec& operand = *spec.operands[next];
       if (operand.kind == ExprKind::kConstant) {
         const bool by_value =
-            spec.kind == ExprKind::kOperator || (spec.kind == ExprKind::kItem && next == 1);
+            (spec.op != nullptr && spec.op->result != Operator::kIdentity) || (spec.kind == ExprKind::kItem && next == 1);
         done.push_back(InternExpr(operand, by_value, {}));
       } else if (operand.batch == batch_) {
         done.emplace_back(operand.interned);
@@ -89,10 +89,10 @@ Rc<Expr> Interner::InternTree(const ExprSpec& root) {
 Rc<Expr> Interner::InternExpr(const ExprSpec& spec, bool by_value, std::span<Rc<Expr>> operands) {
   PyObject* payload = spec.payload.ptr();
   const uint64_t hash = MixOperands(
-      Mix(Mix(uint64_t(spec.kind), spec.op), by_value ? HashConstant(payload) : Mix(0, payload)),
+      Mix(Mix(Mix(uint64_t(spec.kind), spec.occurrence), spec.op), by_value ? HashConstant(payload) : Mix(0, payload)),
       operands);
   Expr* known = exprs_.Find(hash, [&](const Expr& expr) {
-    return expr.kind == spec.kind && expr.op == spec.op && expr.by_value == by_value &&
+    return expr.kind == spec.kind && expr.op == spec.op && expr.by_value == by_value && expr.occurrence == spec.occurrence &&
            (by_value ? SameConstant(expr.payload.ptr(), payload) : expr.payload.ptr() == payload) &&
            SameOperands(expr.operands, operands);
   });
@@ -102,6 +102,8 @@ Rc<Expr> Interner::InternExpr(const ExprSpec& spec, bool by_value, std::span<Rc<
   expr->kind = spec.kind;
   expr->by_value = by_value;
   expr->op = spec.op;
+  expr->occurrence = spec.occurrence;
+  if (spec.kind == ExprKind::kCall) expr->builtin = ClassifyCall(payload, operands.size());
   expr->payload = spec.payload;
   expr->operands.assign(operands.begin(), operands.end());
   expr->hash = hash;

@@ -6,6 +6,7 @@
 
 #include "base/counted.h"
 #include "base/intrusive_table.h"
+#include "engine/builtins.h"
 #include "engine/operators.h"
 #include "match/predicate.h"
 
@@ -21,6 +22,12 @@ enum class ExprKind : uint8_t {
   kItem,
   kOperator,
   kCall,
+  // On the first operand.
+  kMethodCall,
+  kTuple,
+  // A junction, which tests its operands' truth until it knows its own.
+  kAny,
+  kAll,
 };
 
 struct Expr;
@@ -33,6 +40,8 @@ struct ExprSpec {
   // The constant, the interned name or the function.
   py::object payload;
   std::vector<const ExprSpec*> operands;
+  // Not zero if it must stay apart from the others that are spelt like it.
+  uint64_t occurrence = 0;
 
   // The interner's note of what this became, good for the one chain that `batch` numbers.
   mutable Expr* interned = nullptr;
@@ -54,9 +63,11 @@ struct Expr : Counted {
   bool by_value = false;
   // Of the evaluation that gave `value`.
   bool ran_user_code = false;
+  Builtin builtin = Builtin::kOther;
   const Operator* op = nullptr;
   py::object payload;
   std::vector<Rc<Expr>> operands;
+  uint64_t occurrence = 0;
 
   // The value that the evaluator numbered `evaluator` got at `epoch`, and owns. Null for an error.
   PyObject* value = nullptr;
@@ -67,6 +78,8 @@ struct Expr : Counted {
   uint64_t hash = 0;
   Expr* next_in_table = nullptr;
 };
+
+inline bool IsJunction(const Expr& expr) { return expr.kind >= ExprKind::kAny; }
 
 // `frame.f_globals`, which a trace reads from the Frame, so the lookup must have fetched it.
 inline bool IsFrameGlobals(const Expr& expr) {

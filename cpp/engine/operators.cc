@@ -85,6 +85,17 @@ PyObject* Truth(PyObject* operand, PyObject* /*unused*/) {
 
 PyObject* PowerOfObjects(PyObject* a, PyObject* b) { return PyNumber_Power(a, b, Py_None); }
 
+template <bool kAnswer>
+PyObject* IsSameObject(PyObject* a, PyObject* b) {
+  return PyBool_FromLong((a == b) == kAnswer);
+}
+
+template <bool kAnswer>
+PyObject* IsMemberOf(PyObject* item, PyObject* container) {
+  const int found = PySequence_Contains(container, item);
+  return found < 0 ? nullptr : PyBool_FromLong((found != 0) == kAnswer);
+}
+
 using enum Operator::Result;
 
 const std::array kBinary{
@@ -120,6 +131,13 @@ const std::array kUnary{
     Operator{"!", kNegatedTruth, Truth<PyObject_Not>, Apply<int64_t, std::equal_to<>>, nullptr},
 };
 
+const std::array kRelations{
+    Operator{"is", kIdentity, IsSameObject<true>, nullptr, nullptr},
+    Operator{"is not", kIdentity, IsSameObject<false>, nullptr, nullptr},
+    Operator{"in", kMembership, IsMemberOf<true>, nullptr, nullptr},
+    Operator{"not in", kMembership, IsMemberOf<false>, nullptr, nullptr},
+};
+
 const Operator* Find(const auto& table, std::string_view symbol) {
   const auto found = std::find_if(table.begin(), table.end(),
                                   [&](const Operator& entry) { return entry.symbol == symbol; });
@@ -131,6 +149,8 @@ const Operator* Find(const auto& table, std::string_view symbol) {
 const Operator* FindBinaryOperator(std::string_view symbol) { return Find(kBinary, symbol); }
 
 const Operator* FindUnaryOperator(std::string_view symbol) { return Find(kUnary, symbol); }
+
+const Operator* FindRelation(std::string_view symbol) { return Find(kRelations, symbol); }
 
 bool IntegerToFloat(uintptr_t integer, uintptr_t /*unused*/, uintptr_t* result) {
   constexpr int64_t kExact = int64_t{1} << 53;

@@ -14,6 +14,8 @@ struct Operator {
     kBitwise,
     kAlwaysFloat,
     kComparison,
+    kIdentity,
+    kMembership,
     kTruth,
     kNegatedTruth,
   };
@@ -30,6 +32,8 @@ struct Operator {
 // Null for an unknown symbol.
 const Operator* FindBinaryOperator(std::string_view symbol);
 const Operator* FindUnaryOperator(std::string_view symbol);
+// `is`, `is not`, `in` or `not in`.
+const Operator* FindRelation(std::string_view symbol);
 
 // Gives up where a float cannot hold the integer exactly.
 bool IntegerToFloat(uintptr_t integer, uintptr_t unused, uintptr_t* result);

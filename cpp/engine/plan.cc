@@ -7,20 +7,6 @@ namespace {
 
 constexpr uint32_t kNever = UINT32_MAX;
 
-// Recording makes a few tuples, and a collection could run finalizers in the middle of it.
-class CollectorPause {
- public:
-  CollectorPause() : was_enabled_(PyGC_Disable() != 0) {}
-  CollectorPause(const CollectorPause&) = delete;
-  CollectorPause& operator=(const CollectorPause&) = delete;
-  ~CollectorPause() {
-    if (was_enabled_) PyGC_Enable();
-  }
-
- private:
-  bool was_enabled_;
-};
-
 template <Verdict kVerdict, Traced::Kind kKind>
 bool Proves(const void* context, PyObject* word) {
   const auto* predicate = static_cast<const Predicate*>(context);
@@ -138,7 +124,6 @@ class BlockRecorder {
 
 Rc<Plan> RecordPlan(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame,
                     PointerHistory& history) {
-  const CollectorPause pause;
   Rc<Plan> plan = MakeRc<Plan>();
   BlockRecorder::Outcome outcome = BlockRecorder::kEndsBlock;
   while (begin < tests.size() && outcome != BlockRecorder::kEndsPlan) {
@@ -155,7 +140,6 @@ Rc<Plan> RecordPlan(std::span<const Rc<Test>> tests, uint32_t begin, const Frame
 
 std::optional<Trace> RecordMiss(const Test& test, const Frame& frame, PointerHistory& history) {
   if (test.operands.size() != 1) return std::nullopt;
-  const CollectorPause pause;
   Recorder recorder(history);
   const Traced operand = Tracer(recorder, frame).Resolve(*test.operands[0]);
   if (operand.kind == Traced::kAbsent) return recorder.Finish();

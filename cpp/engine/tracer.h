@@ -1,10 +1,12 @@
 // Follows expressions through memory while recording, without making the objects on the way.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 #include <vector>
 
 #include "cpython/frame.h"
+#include "cpython/read.h"
 #include "engine/interner.h"
 #include "match/tensor_memory.h"
 #include "replay/recorder.h"
@@ -21,22 +23,49 @@ struct Traced {
     kFloat,
     // The function in `cell`, bound to `self`.
     kMethod,
-    // The shape of the tensor in `cell`.
+    // Those attributes of the tensor in `cell`.
     kShape,
-    // Those attributes of the ndarray in `cell`.
     kStrides,
     kFlags,
+    kDevice,
+    // The keys of the exact dict in `cell`.
+    kKeys,
+    // A new string, equal to the one in `cell`.
+    kText,
+    // A new tuple or list, which the TracedSequence in `cell` describes.
+    kSequence,
     // The noted words prove that evaluating it raises.
     kAbsent,
     // Only the evaluator can get it.
     kOpaque,
   };
 
-  Kind kind = kOpaque;
-  Cell cell;
-  Cell self;
+  Traced() = default;
+  Traced(Kind kind, Cell cell = {}, bool constant = false)  // NOLINT
+      : kind(kind), constant(constant), cell(cell) {}
+  explicit Traced(const Read& read);
+
+  static Traced Integer(int64_t value) { return {kInteger, Cell(uintptr_t(value), 0)}; }
+  static Traced Boolean(bool value) { return {kBoolean, Cell(value, 0)}; }
+  static Traced Boolean(std::optional<bool> value) { return value ? Boolean(*value) : Traced(); }
 
   bool is_number() const { return kind >= kInteger && kind <= kFloat; }
+  bool is_known() const { return kind < kAbsent; }
+  // Null unless it is a constant.
+  PyObject* constant_object() const { return constant ? cell.object() : nullptr; }
+
+  Kind kind = kOpaque;
+  // It is one object, which outlives the trace.
+  bool constant = false;
+  Cell cell;
+  Cell self;
+};
+
+struct TracedSequence {
+  // Which of the two it can equal. Paddle's shapes can equal either.
+  bool like_tuple = false;
+  bool like_list = false;
+  std::vector<Traced> items;
 };
 
 // The object for a kObject or a number with this word. Null, with an error set, on failure.
@@ -47,6 +76,12 @@ inline py::object Box(Traced::Kind kind, uintptr_t word) {
                                       : PyLong_FromLongLong(static_cast<int64_t>(word)));
 }
 
+inline bool IsNamed(PyObject* name, const char* text) {
+  return PyUnicode_CompareWithASCIIString(name, text) == 0;
+}
+
+// A method that gives a Traced or an optional notes the words that prove its answer, and gives up
+// with kOpaque or with nothing.
 class Tracer {
  public:
   // A value that the evaluator takes from the trace, in place of walking to it again.
@@ -72,32 +107,62 @@ class Tracer {
   bool ProveEquality(const Expr& expr);
 
  private:
+  using Operands = std::span<const Traced>;
+
   struct Known {
     Traced value;
     bool seeded = false;
   };
 
-  static Traced Constant(Traced::Kind kind, uintptr_t word) { return {kind, Cell(word, 0), {}}; }
-  static bool IsNamed(const Expr& expr, const char* name) {
-    return PyUnicode_CompareWithASCIIString(expr.payload.ptr(), name) == 0;
-  }
-
-  Traced Step(const Expr& expr, std::span<const Traced> operands);
-  Traced StepFromObjects(const Expr& expr, std::span<const Traced> operands);
-  Traced Attribute(const Expr& expr, const Traced& owner);
-  Traced TensorField(const Expr& expr, const TensorMemory& tensor, Cell object);
-  Traced ArrayFlag(const Expr& expr, Cell array);
-  Traced AlongAxis(const Expr& expr, const Traced& axes);
-  Traced Call(const Expr& expr, const Traced& argument);
-  Traced Arithmetic(const Operator& op, std::span<const Traced> operands);
-  Traced CompareObjects(const Expr& expr, std::span<const Traced> operands);
-  Traced AsNumber(const Traced& value, bool constant);
+  // In tracer.cc: paths.
+  std::optional<Traced> ShortCircuit(const Expr& junction, const Traced& operand);
+  Traced Step(const Expr& expr, Operands operands);
+  Traced StepFromObjects(const Expr& expr, Operands operands);
+  Traced Attribute(const Traced& owner, PyObject* name);
   Traced Computed(Traced::Kind kind, Computation computation, Cell first, Cell second = {});
+
+  // In tracer_operators.cc.
+  Traced Operate(const Operator& op, Operands operands);
+  Traced AsNumber(const Traced& value);
+  Traced Arithmetic(const Operator& op, Operands operands);
+  Traced Equality(Traced left, Traced right, bool negated);
+  Traced CompareObjects(Traced left, Traced right, Computation comparison);
+  Traced Identity(const Traced& left, const Traced& right, bool negated);
+  Traced Membership(const Traced& item, const Traced& container, bool negated);
+  std::optional<bool> Truth(const Traced& value);
+  // Whether they are one object or equal, as the items of containers are compared.
+  std::optional<bool> AreAlike(const Traced& left, const Traced& right);
+  bool ProveEqualsConstant(const Traced& value, const Traced& constant);
+
+  // In tracer_sequences.cc.
+  Traced NewSequence(TracedSequence sequence);
+  // Null unless it is a short tuple or list.
+  const TracedSequence* AsSequence(const Traced& value);
+  Traced Collect(const Traced& iterable, bool into_list);
+  Traced Subscript(const Traced& sequence, PyObject* constant_key);
+  std::optional<bool> AreEqualSequences(const Traced& left, const Traced& right);
+  std::optional<bool> SequenceHas(const Traced& sequence, const Traced& item);
+
+  // In tracer_calls.cc.
+  Traced Call(const Expr& expr, Operands arguments);
+  Traced Length(const Traced& value);
+  Traced IsInstance(const Traced& value, const Traced& class_info);
+  Traced CallMethod(const Traced& self, PyObject* name, Operands arguments);
+
+  // In tracer_tensors.cc.
+  Traced TensorField(const TensorMemory& tensor, Cell object, PyObject* name);
+  Traced ArrayFlag(Cell array, PyObject* name);
+  Traced DeviceField(Cell tensor, PyObject* name);
+  Traced TorchMethod(Cell tensor, PyObject* name, Operands arguments);
+  // Of a kShape or a kStrides.
+  Traced AlongAxis(const Traced& axes, int64_t axis);
+  TracedSequence AllAxes(const Traced& axes);
 
   Recorder& recorder_;
   Witness witness_;
   Cell frame_;
   std::unordered_map<const Expr*, Known> known_;
+  std::deque<TracedSequence> sequences_;
   std::vector<Seed> seeds_;
 };
 

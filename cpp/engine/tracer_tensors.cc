@@ -31,46 +31,81 @@ constexpr std::array<std::pair<const char*, unsigned>, 3> kArrayFlags{{
 
 }  // namespace
 
-Traced Tracer::TensorField(const Expr& expr, const TensorMemory& tensor, Cell object) {
-  if (IsNamed(expr, "shape")) return {Traced::kShape, object, {}};
-  if (Py_IS_TYPE(object.object(), NdarrayType())) {
-    if (IsNamed(expr, "strides")) return {Traced::kStrides, object, {}};
-    if (IsNamed(expr, "flags")) return {Traced::kFlags, object, {}};
-    if (IsNamed(expr, "dtype")) return {Traced::kObject, ReadDtype(witness_, object), {}};
-    for (const auto& [name, count] : kArrayCounts) {
-      if (IsNamed(expr, name)) return Computed(Traced::kInteger, count, object);
+Traced Tracer::TensorField(const TensorMemory& tensor, Cell object, PyObject* name) {
+  if (IsNamed(name, "shape")) return {Traced::kShape, object};
+  const bool is_ndarray = Py_IS_TYPE(object.object(), NdarrayType());
+  if (is_ndarray) {
+    if (IsNamed(name, "strides")) return {Traced::kStrides, object};
+    if (IsNamed(name, "flags")) return {Traced::kFlags, object};
+    if (IsNamed(name, "dtype")) return {Traced::kObject, ReadDtype(witness_, object)};
+    for (const auto& [text, count] : kArrayCounts) {
+      if (IsNamed(name, text)) return Computed(Traced::kInteger, count, object);
     }
   }
   const bool is_torch = tensor.framework() == Framework::kTorch;
-  if ((is_torch || Py_IS_TYPE(object.object(), NdarrayType())) && IsNamed(expr, "ndim")) {
-    return Constant(Traced::kInteger, tensor.ExpectRank(witness_));
+  if ((is_torch || is_ndarray) && IsNamed(name, "ndim")) {
+    return Traced::Integer(tensor.ExpectRank(witness_));
   }
   if (tensor.framework() != Framework::kNumPy &&
-      IsNamed(expr, is_torch ? "requires_grad" : "stop_gradient")) {
-    return Constant(Traced::kBoolean, tensor.ExpectRequiresGrad(witness_, object) == is_torch);
+      IsNamed(name, is_torch ? "requires_grad" : "stop_gradient")) {
+    return Traced::Boolean(tensor.ExpectRequiresGrad(witness_, object) == is_torch);
+  }
+  if (is_torch && IsNamed(name, "device")) return {Traced::kDevice, object};
+  if (is_torch && IsNamed(name, "dtype")) {
+    if (PyObject* dtype = tensor.ExpectTorchDtype(witness_)) return {Traced::kObject, dtype, true};
   }
   return {};
 }
 
-Traced Tracer::ArrayFlag(const Expr& expr, Cell array) {
-  for (const auto& [name, flag] : kArrayFlags) {
-    if (!IsNamed(expr, name)) continue;
+Traced Tracer::ArrayFlag(Cell array, PyObject* name) {
+  for (const auto& [text, flag] : kArrayFlags) {
+    if (!IsNamed(name, text)) continue;
     witness_.ExpectBits(array, offsetof(PyArrayObject_fields, flags), std::countr_zero(flag), 1);
-    return Constant(Traced::kBoolean, PyArray_CHKFLAGS(array.as<PyArrayObject>(), int(flag)));
+    return Traced::Boolean(PyArray_CHKFLAGS(array.as<PyArrayObject>(), int(flag)));
   }
   return {};
 }
 
-Traced Tracer::AlongAxis(const Expr& expr, const Traced& axes) {
-  const Expr& key = *expr.operands[1];
-  const std::optional<int64_t> axis =
-      key.kind == ExprKind::kConstant ? SmallInteger(key.payload.ptr()) : std::nullopt;
-  if (!axis) return {};
+Traced Tracer::DeviceField(Cell tensor, PyObject* name) {
+  // In the order of torch's numbers for them.
+  static const std::array kinds{StaticName("cpu"), StaticName("cuda")};
+  if (!IsNamed(name, "type")) return {};
+  const uint8_t kind = TensorMemory::Open(witness_, tensor).ExpectTorchDeviceKind(witness_);
+  return kind < kinds.size() ? Traced(Traced::kText, kinds[kind]) : Traced();
+}
+
+Traced Tracer::TorchMethod(Cell tensor, PyObject* name, Operands arguments) {
+  const TensorMemory memory = TensorMemory::Open(witness_, tensor);
+  if (memory.framework() != Framework::kTorch || arguments.size() > 1) return {};
+  const bool is_size = IsNamed(name, "size");
+  if (is_size || IsNamed(name, "stride")) {
+    const Traced axes(is_size ? Traced::kShape : Traced::kStrides, tensor);
+    if (arguments.empty()) return axes;
+    const std::optional<int64_t> axis = SmallInteger(arguments[0].cell.object());
+    return axis ? AlongAxis(axes, *axis) : Traced();
+  }
+  if (!arguments.empty()) return {};
+  if (IsNamed(name, "dim")) return Traced::Integer(memory.ExpectRank(witness_));
+  if (IsNamed(name, "numel")) return {Traced::kInteger, memory.FollowTorchElementCount(witness_)};
+  if (IsNamed(name, "is_contiguous")) return Traced::Boolean(memory.ExpectTorchContiguous(witness_));
+  return {};
+}
+
+Traced Tracer::AlongAxis(const Traced& axes, int64_t axis) {
   const TensorMemory tensor = TensorMemory::Open(witness_, axes.cell);
   const int64_t rank = tensor.ExpectRank(witness_);
-  if (*axis < -rank || *axis >= rank) return {Traced::kAbsent, {}, {}};
+  if (axis < -rank || axis >= rank) return Traced::kAbsent;
   const Axes all = axes.kind == Traced::kShape ? tensor.Sizes(witness_) : tensor.Strides(witness_);
-  return {Traced::kInteger, all.ExpectAtLeast(witness_, (*axis + rank) % rank, INT64_MIN), {}};
+  return {Traced::kInteger, all.ExpectAtLeast(witness_, (axis + rank) % rank, INT64_MIN)};
+}
+
+TracedSequence Tracer::AllAxes(const Traced& axes) {
+  const TensorMemory tensor = TensorMemory::Open(witness_, axes.cell);
+  TracedSequence all{true, tensor.framework() == Framework::kPaddle, {}};
+  for (int64_t axis = 0; axis < tensor.ExpectRank(witness_); ++axis) {
+    all.items.push_back(AlongAxis(axes, axis));
+  }
+  return all;
 }
 
 py::object Tracer::PinShape(const Traced& shape) {

@@ -58,24 +58,9 @@ class Instance final : public ObjectPredicate {
       : ObjectPredicate(class_info), classes_(FlattenClassInfo(class_info)) {}
 
   Verdict Prove(Witness witness, Cell value) const override {
-    static PyObject* const instancecheck = StaticName("__instancecheck__");
-    static PyObject* const class_name = StaticName("__class__");
-    PyTypeObject* type = witness.ExpectType(value);
     for (const py::handle candidate : classes_) {
-      auto* wanted = Cell(candidate.ptr()).as<PyTypeObject>();
-      if (wanted == type) return Verdict::kHit;
-      if (!PyType_Check(candidate.ptr()) || !ExpectUnchanged(witness, type))
-        return Verdict::kAskNow;
-      if (!PyType_CheckExact(candidate.ptr()) &&
-          !ProveInherits(witness, witness.ExpectType(wanted), &PyType_Type, instancecheck)) {
-        return Verdict::kAskNow;
-      }
-      if (PyType_IsSubtype(type, wanted)) return Verdict::kHit;
-      // A proxy may claim another class.
-      const Read claimed = ReadAttribute(witness, value, class_name);
-      if (claimed.kind != Read::kValue || witness.Pin(claimed.value).as<PyTypeObject>() != type) {
-        return Verdict::kAskNow;
-      }
+      const Verdict verdict = ProveInstance(witness, value, candidate.ptr());
+      if (verdict != Verdict::kMiss) return verdict;
     }
     return Verdict::kMiss;
   }
@@ -185,6 +170,25 @@ class UnchangedClass final : public ObjectPredicate {
 };
 
 }  // namespace
+
+Verdict ProveInstance(Witness witness, Cell value, PyObject* candidate) {
+  static PyObject* const instancecheck = StaticName("__instancecheck__");
+  static PyObject* const class_name = StaticName("__class__");
+  PyTypeObject* type = witness.ExpectType(value);
+  auto* wanted = Cell(candidate).as<PyTypeObject>();
+  if (wanted == type) return Verdict::kHit;
+  if (!PyType_Check(candidate) || !ExpectUnchanged(witness, type)) return Verdict::kAskNow;
+  if (!PyType_CheckExact(candidate) &&
+      !ProveInherits(witness, witness.ExpectType(wanted), &PyType_Type, instancecheck)) {
+    return Verdict::kAskNow;
+  }
+  if (PyType_IsSubtype(type, wanted)) return Verdict::kHit;
+  // A proxy may claim another class.
+  const Read claimed = ReadAttribute(witness, value, class_name);
+  const bool is_honest =
+      claimed.kind == Read::kValue && witness.Pin(claimed.value).as<PyTypeObject>() == type;
+  return is_honest ? Verdict::kMiss : Verdict::kAskNow;
+}
 
 std::unique_ptr<Predicate> MatchType(py::handle type) {
   if (!PyType_Check(type.ptr())) RejectType("py_type", "a type", type);

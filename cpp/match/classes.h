@@ -7,6 +7,9 @@
 
 namespace sotguard {
 
+// `isinstance(value, candidate)`, for a pinned class. The noted words prove a miss too.
+Verdict ProveInstance(Witness witness, Cell value, PyObject* candidate);
+
 std::unique_ptr<Predicate> MatchType(py::handle type);
 std::unique_ptr<Predicate> MatchInstance(py::handle class_info);
 

@@ -140,6 +140,13 @@ std::optional<bool> ReadTruth(Witness witness, Cell value) {
   return truth;
 }
 
+int TestTruth(PyObject* value) {
+  if (const std::optional<bool> truth = ReadTruth(Witness(), value)) return int{*truth};
+  const int truth = CallOut([&] { return PyObject_IsTrue(value); });
+  NoteUserCode();
+  return truth;
+}
+
 std::unique_ptr<Predicate> MatchLength(py::handle length) {
   return std::make_unique<Length>(CountArgument("length", length));
 }

@@ -18,5 +18,7 @@ std::unique_ptr<Predicate> MatchAlways(bool answer);
 
 // Whether the value is true, if no user code is needed to say.
 std::optional<bool> ReadTruth(Witness witness, Cell value);
+// Of any value. -1, with an error set, on failure.
+int TestTruth(PyObject* value);
 
 }  // namespace sotguard

@@ -69,6 +69,8 @@ Evidence Examine(py::handle tensor, TorchLayout& layout) {
       FieldAt<int64_t>(impl, layout.storage_offset()) ==
           tensor.attr("storage_offset")().cast<int64_t>() &&
       FieldAt<int64_t>(impl, layout.element_count()) == tensor.attr("numel")().cast<int64_t>() &&
+      TorchLayout::IsContiguous(FieldAt<uint64_t>(impl, layout.format())) ==
+          tensor.attr("is_contiguous")().cast<bool>() &&
       FieldAt<uint16_t>(impl, layout.format()) == TorchDtypeCode(tensor.attr("dtype")) &&
       FieldAt<uint16_t>(impl, layout.format() + 2) ==
           FieldAt<uint16_t>(AddressOf(device), kPayloadOffset));

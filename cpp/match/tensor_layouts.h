@@ -22,6 +22,7 @@ struct TorchLayout {
   static constexpr int64_t kInlineRank = 5;
   // In the format word, the dtype and the device come first.
   static constexpr int kDtypeAndDeviceBits = 40;
+  static constexpr int kContiguousBit = 40;
   // These are set if sizes, strides, device or layout are computed and not stored.
   static constexpr int kFirstPolicyBit = 50;
   static constexpr int kPolicyBits = 13;
@@ -29,6 +30,8 @@ struct TorchLayout {
   static bool IsComputed(uint64_t format) {
     return (format >> kFirstPolicyBit) % (uint64_t{1} << kPolicyBits) != 0;
   }
+
+  static bool IsContiguous(uint64_t format) { return (format >> kContiguousBit) % 2 != 0; }
 
   ptrdiff_t format() const { return keys - 8; }
   ptrdiff_t element_count() const { return keys - 16; }

@@ -65,6 +65,9 @@ BaseClass numpy_class;
 BaseClass torch_class;
 BaseClass paddle_class;
 
+// By their codes. Torch has one object for each, and these references are never released.
+std::array<PyObject*, 256> torch_dtypes{};
+
 Framework ReadableFramework(PyTypeObject* type) {
   const auto reads = [&](const BaseClass& base) {
     return base.evidence == Evidence::kConfirmed && base.SpeaksFor(type);
@@ -106,6 +109,10 @@ void RememberTorch() {
   const py::object type = torch.attr("Tensor");
   const py::object own_hook = type.attr("__dict__")["__torch_function__"];
   const py::object no_hook = torch.attr("_C").attr("_disabled_torch_function_impl");
+  const py::object dtype_class = py::type::of(torch.attr("float32"));
+  for (const py::handle value : py::list(torch.attr("__dict__").attr("values")())) {
+    if (HasClass(value, dtype_class)) torch_dtypes[TorchDtypeCode(value)] = value.inc_ref().ptr();
+  }
   torch_class.AllowHooks("__torch_function__", {own_hook, no_hook});
   torch_class.Remember(type, {"shape", "ndim", "dtype", "stride", "device", "requires_grad",
                               "layout", "is_conj", "is_neg", "is_nested", "sparse_dim"});
@@ -195,6 +202,21 @@ TensorMemory TensorMemory::OpenOther(Witness witness, Cell value, PyTypeObject* 
 bool TensorMemory::TorchRequiresGrad(PyObject* tensor) {
   return torch_.requires_grad(
       FieldAt<const void*>(reinterpret_cast<uintptr_t>(tensor), torch_.handle));
+}
+
+PyObject* TensorMemory::ExpectTorchDtype(Witness witness) const {
+  const uint64_t code = ExpectDtypeCode(witness);
+  return code < torch_dtypes.size() ? torch_dtypes[code] : nullptr;
+}
+
+uint8_t TensorMemory::ExpectTorchDeviceKind(Witness witness) const {
+  witness.ExpectBits(body_, torch_.format(), 16, 8);
+  return FieldAt<uint8_t>(body_.word, torch_.format() + 2);
+}
+
+bool TensorMemory::ExpectTorchContiguous(Witness witness) const {
+  witness.ExpectBits(body_, torch_.format(), TorchLayout::kContiguousBit, 1);
+  return TorchLayout::IsContiguous(WordAt(body_.word + torch_.format()));
 }
 
 bool TensorMemory::ExpectRequiresGrad(Witness witness, Cell value) const {

@@ -93,6 +93,14 @@ class TensorMemory {
     return FieldAt<uint16_t>(body_.word, offset);
   }
 
+  // Null for a dtype that torch does not name.
+  PyObject* ExpectTorchDtype(Witness witness) const;
+  uint8_t ExpectTorchDeviceKind(Witness witness) const;
+  bool ExpectTorchContiguous(Witness witness) const;
+  Cell FollowTorchElementCount(Witness witness) const {
+    return witness.ExpectWithin(body_, torch_.element_count(), INT64_MIN, INT64_MAX);
+  }
+
   // Of a Paddle tensor. Null if it holds none.
   Cell FollowAllocation(Witness witness) const {
     return witness.Follow(body_, PaddleLayout::kAllocation);

@@ -38,9 +38,16 @@ class PointerHistory {
   bool unpinned_more_ = false;
 };
 
+// Recording makes a few objects, so the collector, which could run finalizers, is off meanwhile.
 class Recorder {
  public:
-  explicit Recorder(PointerHistory& history) : history_(history) {}
+  explicit Recorder(PointerHistory& history)
+      : history_(history), collector_was_on_(PyGC_Disable() != 0) {}
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder() {
+    if (collector_was_on_) PyGC_Enable();
+  }
 
   static Cell Root(const void* root) { return {reinterpret_cast<uintptr_t>(root), kRootRegister}; }
 
@@ -63,6 +70,7 @@ class Recorder {
   uint16_t Add(Op fact, bool keep);
 
   PointerHistory& history_;
+  bool collector_was_on_;
   std::vector<Op> facts_;
   std::unordered_map<uint64_t, uint32_t> fact_by_hash_;
   std::vector<std::shared_ptr<const void>> contexts_;

@@ -6,7 +6,7 @@
 //   - note every word that its answer, or the validity of its next read, depends on, in that order
 //     (a type before a field, a size before an item). An address alone proves nothing about what
 //     lives there now, unless the guard itself keeps that object alive;
-//   - run no Python code, allocate no Python object and set no error.
+//   - run no Python code, set no error, and allocate nothing for the collector unless recording.
 #pragma once
 
 #include <Python.h>

@@ -185,6 +185,14 @@ class CallExprNode(ExprNodeBase):
 class FrameExprNode(ExprNodeBase):
     def __init__(self) -> None: ...
 
+@final
+class SyntaxExprNode(ExprNodeBase):
+    def __init__(
+        self, syntax: str, operands: Iterable[ExprNodeBase], callee: object = None
+    ) -> None: ...
+
+def read_item(container: object, key: object, /) -> object: ...
+
 # Guard nodes and the tree
 
 class GuardNodeBase(metaclass=_Pybind11Type):

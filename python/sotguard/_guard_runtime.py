@@ -1,15 +1,13 @@
 """Compiles the source of a guard, with the helpers that it runs on."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Callable
-from types import MappingProxyType
 from typing import Any
 
-from ._core import ConstantExprNode, ItemExprNode
+from ._core import read_item
 
 # No source can spell it, so no name in a template can hide it.
-_FOR_READING = "<for reading>"
+_READ_ITEM = "<read item>"
 
 
 def once(compute: Callable[[], object]) -> Callable[[], object]:
@@ -24,29 +22,29 @@ def once(compute: Callable[[], object]) -> Callable[[], object]:
     return result
 
 
-class _WithoutInserting:
-    def __init__(self, table: object) -> None:
-        self._table = ConstantExprNode(table)
+def _read_items_without_inserting(tree: ast.AST) -> None:
+    def rewritten(child: object) -> object:
+        if not (isinstance(child, ast.Subscript) and isinstance(child.ctx, ast.Load)):
+            return child
+        helper = ast.copy_location(ast.Name(_READ_ITEM, ast.Load()), child)
+        return ast.copy_location(ast.Call(helper, [child.value, child.slice], []), child)
 
-    def __getitem__(self, key: object) -> object:
-        return ItemExprNode(self._table, ConstantExprNode(key)).eval({})
-
-
-def _for_reading(container: object) -> object:
-    may_insert = issubclass(type(container), (defaultdict, MappingProxyType))
-    return _WithoutInserting(container) if may_insert else container
+    # Children first, and without recursion: a NodeTransformer would need more stack than `compile`.
+    for node in reversed(list(ast.walk(tree))):
+        for name, child in ast.iter_fields(node):
+            if isinstance(child, list):
+                child[:] = map(rewritten, child)
+            elif isinstance(child, ast.Subscript):
+                setattr(node, name, rewritten(child))
 
 
 def compile_lambda(source: str, namespace: dict[str, object]) -> Callable[..., Any]:
     """The function, in which a key that is missing from a `defaultdict` is a KeyError."""
     try:
         tree = ast.parse(source, "<guard>", "eval")
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-                helper = ast.copy_location(ast.Name(_FOR_READING, ast.Load()), node)
-                node.value = ast.copy_location(ast.Call(helper, [node.value], []), node)
+        _read_items_without_inserting(tree)
         code = compile(tree, "<guard>", "eval")
     except SyntaxError as error:
         raise ValueError(f"Python cannot compile the guard: {error.msg}") from None
-    function: Callable[..., Any] = eval(code, {**namespace, _FOR_READING: _for_reading})
+    function: Callable[..., Any] = eval(code, {**namespace, _READ_ITEM: read_item})
     return function

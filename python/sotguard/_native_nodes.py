@@ -1,15 +1,14 @@
-"""Turns terms into native nodes, wherever a node means exactly what the Python means."""
+"""Turns terms into guard nodes: native ones where it can, and else calls of compiled Python."""
 
 import ast
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from operator import methodcaller
-from typing import Any, TypeGuard, cast
+from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 from . import _core
 from ._lambda_source import LambdaSource
-from ._spellings import Spellings
+from ._native_steps import OPERATORS, NativeSteps, arguments_of
 from ._template import Literal, Operation, is_plain_tuple
 from ._terms import (
     Applied,
@@ -24,60 +23,22 @@ from ._terms import (
     reads_a_variable,
 )
 
-_OPERATORS: dict[type[ast.AST], str] = {
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Pow: "**",
-    ast.LShift: "<<",
-    ast.RShift: ">>",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.BitXor: "^",
-    ast.UAdd: "+",
-    ast.USub: "-",
-    ast.Invert: "~",
-    ast.Not: "not",
-}
-
-# Called once the operands have their nodes.
-_MakeNode = Callable[[], _core.ExprNodeBase]
-
 
 class NativeNodes:
-    """The nodes for these terms and their parts.
-
-    The engine gives nodes that are spelt alike one value within a test. Where that could show, by
-    an iterator being used up or by identity, the terms are left to Python.
-    """
+    """The nodes for these terms and their parts."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        # The terms that are sure to be evaluated by the nodes made so far.
         self._exprs: dict[Term, _core.ExprNodeBase] = {}
-        self._spellings = Spellings(terms)
+        # The nodes made so far are sure to evaluate all of those terms but these.
+        self._may_be_skipped: set[Term] = set()
+        # Nodes that have a term's truth and run no Python term, or None.
+        self._truths: dict[Term, _core.ExprNodeBase | None] = {}
+        self._is_all_native: dict[Term, bool] = {}
+        self._steps = NativeSteps(terms)
         self._uses = count_uses(terms)
-        # Terms whose node is, or reads from, one that another term has too.
-        self._merged: set[Term] = set()
         # Terms that are sure to evaluate a shared sub-expression, itself included.
         self._reach_shared: set[Term] = set()
         for term in post_order(terms, all_operands):
-            if (
-                isinstance(term, Applied)
-                and (
-                    self._spellings.is_repeated(term) or not self._merged.isdisjoint(term.operands)
-                )
-                and (self._operator(term) or self._builtin_call(term))
-            ):
-                self._merged.add(term)
             is_shared = self._is_shared(term) and not reads_a_variable(term)
             if is_shared or not self._reach_shared.isdisjoint(certain_operands(term)):
                 self._reach_shared.add(term)
@@ -85,7 +46,9 @@ class NativeNodes:
     def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
         """Nodes that all hit exactly when the term is truthy."""
         for condition in conjuncts([term]):
-            yield from self._condition(condition) or [_core.ExprGuardNode(self.expr(condition))]
+            yield from self._condition(condition) or [
+                _core.ExprGuardNode(self._junction(condition) or self.expr(condition))
+            ]
 
     def guard_node(self, guard: _core.GuardBase, term: Term) -> _core.GuardNode:
         return _core.GuardNode(guard, [self.expr(term)])
@@ -101,14 +64,10 @@ class NativeNodes:
             case Applied(Operation(ast.Compare(ops=operators)), operands):
                 return self._comparisons(operators, operands)
             case Applied(Operation(ast.UnaryOp(ast.Not())), [negated]):
-                match _arguments(negated, hasattr):
+                match arguments_of(negated, hasattr):
                     case [value, Literal(str(name))]:
                         return [self.guard_node(_core.LacksAttributeGuard(name), value)]
-        match _arguments(term, hasattr):
-            case [value, Literal(str(name))]:
-                attribute = _core.AttributeExprNode(self.expr(value), name)
-                return [_core.GuardNode(_core.GuardGroup([]), [attribute])]
-        match _arguments(term, isinstance):
+        match arguments_of(term, isinstance):
             case [value, expected] if (classes := _classes(expected)) is not None:
                 # Python rejects a class such as a plain Protocol only once a check gets that far.
                 with contextlib.suppress(TypeError):
@@ -129,7 +88,7 @@ class NativeNodes:
         return []
 
     def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
-        if self._may_confuse(operator, lhs, rhs):
+        if self._steps.may_confuse(operator, lhs, rhs):
             return None
         match operator, lhs, rhs:
             case ast.Is(), _, Named(value=cls) if _is_class(cls) and (of := _argument(lhs, type)):
@@ -148,9 +107,53 @@ class NativeNodes:
             case ast.Eq(), _, Literal(int(length)) if type(length) is int:
                 if 0 <= length <= sys.maxsize and (of := _argument(lhs, len)):
                     return self.guard_node(_core.LengthMatchGuard(length), of)
-        if symbol := _OPERATORS.get(type(operator)):
+        if symbol := OPERATORS.get(type(operator)):
             return _core.ExprGuardNode(_core.BinaryExprNode(self.expr(lhs), self.expr(rhs), symbol))
         return None
+
+    def _junction(self, root: Term) -> _core.ExprNodeBase | None:
+        """A node with the truth of an `or`, an `and`, or a `not` of one, if it needs no Python.
+
+        Python terms take what has been evaluated before them, which differs from branch to branch.
+        """
+        parts = list(post_order([root], _tested_operands, self._truths))
+        if root not in self._truths and not any(map(_is_junction, parts)):
+            return None
+        for term in parts:
+            self._truths[term] = self._new_truth(term)
+        return self._truths[root]
+
+    def _new_truth(self, term: Term) -> _core.ExprNodeBase | None:
+        match term:
+            case Applied(Operation(ast.BoolOp(operator)), operands):
+                nodes = [node for operand in operands if (node := self._truths[operand])]
+                syntax = "or" if isinstance(operator, ast.Or) else "and"
+                return _core.SyntaxExprNode(syntax, nodes) if len(nodes) == len(operands) else None
+            case Applied(Operation(ast.UnaryOp(ast.Not())), [operand]):
+                negated = self._truths[operand]
+                return negated and _core.UnaryExprNode(negated, "not")
+            case Applied(Operation(ast.Compare(ops=[_, _, *_] as operators)), operands):
+                links = []
+                for test, lhs, rhs in zip(operators, operands, operands[1:], strict=False):
+                    left, right = self._skippable_expr(lhs), self._skippable_expr(rhs)
+                    symbol = OPERATORS.get(type(test))
+                    if not (left and right and symbol) or self._steps.may_confuse(test, lhs, rhs):
+                        return None
+                    links.append(_core.BinaryExprNode(left, right, symbol))
+                return _core.SyntaxExprNode("and", links)
+        return self._skippable_expr(term)
+
+    def _skippable_expr(self, root: Term) -> _core.ExprNodeBase | None:
+        """None unless the term and all its parts are native."""
+        is_native = self._is_all_native
+        for term in post_order([root], all_operands, is_native):
+            is_native[term] = not isinstance(term, Applied) or (
+                all(map(is_native.get, term.operands)) and self._steps.maker(term) is not None
+            )
+        if not is_native[root]:
+            return None
+        self._may_be_skipped.update(post_order([root], all_operands, self._exprs))
+        return self.expr(root)
 
     def _new_expr(self, term: Term) -> _core.ExprNodeBase:
         if isinstance(term, Frame):
@@ -159,75 +162,21 @@ class NativeNodes:
             return _core.ConstantExprNode(term.value)
         if isinstance(term, Named):
             return _core.ExternVarExprNode(term.name, term.value)
-        make_node = self._native(term)
-        return make_node() if make_node else self._python_call(term)
-
-    def _native(self, term: Applied) -> _MakeNode | None:
-        return self._operator(term) or self._builtin_call(term) or self._method_call(term)
+        make_node = self._steps.maker(term)
+        return make_node(self._exprs) if make_node else self._python_call(term)
 
     def _inputs(self, term: Term) -> Sequence[Term]:
         """The terms that need nodes before this one. Python takes in the others, to save calls."""
         operands = certain_operands(term)
-        if not isinstance(term, Applied) or self._native(term):
+        if not isinstance(term, Applied) or self._steps.maker(term):
             return operands
         # Inputs are evaluated first, so the operands beside a shared one are inputs too.
-        if not self._reach_shared.isdisjoint(operands) and self._merged.isdisjoint(operands):
+        if not self._reach_shared.isdisjoint(operands) and self._steps.merged.isdisjoint(operands):
             return operands
         parts = post_order(
             operands, lambda part: () if self._is_shared(part) else certain_operands(part)
         )
         return list(filter(self._is_shared, parts))
-
-    def _may_confuse(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> bool:
-        """Whether the nodes of a comparison's operands could give one object in place of two."""
-        if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) or (
-            isinstance(operator, ast.Eq | ast.NotEq) and _is_dimension(lhs) and _is_dimension(rhs)
-        ):
-            return False
-        return self._spellings.paths_meet(lhs, rhs)
-
-    def _operator(self, term: Applied) -> _MakeNode | None:
-        exprs = self._exprs
-        match term.operation.syntax, term.operands:
-            # Globals have no such case: GlobalVarExprNode would go on to the builtins.
-            case ast.Subscript(slice=ast.Name()), [
-                Applied(Operation(ast.Attribute(attr="f_locals")), [Frame()]),
-                Literal(str(name)),
-            ]:
-                return lambda: _core.LocalVarExprNode(name)
-            case ast.Subscript(slice=ast.Name()), [value, key]:
-                return lambda: _core.ItemExprNode(exprs[value], exprs[key])
-            case ast.Attribute(attr=name), [value]:
-                return lambda: _core.AttributeExprNode(exprs[value], name)
-            case ast.UnaryOp(op=unary), [value]:
-                return lambda: _core.UnaryExprNode(exprs[value], _OPERATORS[type(unary)])
-            case ast.Compare(ops=[test]), [lhs, rhs] if self._may_confuse(test, lhs, rhs):
-                return None
-            case ast.BinOp(op=binary) | ast.Compare(ops=[binary]), [lhs, rhs]:
-                if symbol := _OPERATORS.get(type(binary)):
-                    return lambda: _core.BinaryExprNode(exprs[lhs], exprs[rhs], symbol)
-        return None
-
-    def _builtin_call(self, term: Applied) -> _MakeNode | None:
-        exprs = self._exprs
-        match _positional_call(term):
-            case [Named(value=function), value] if any(function is f for f in (len, type, id)):
-                return lambda: _core.CallExprNode(cast(Any, function), [exprs[value]])
-            case [Named(value=function), value] if function is bool:
-                return lambda: _core.UnaryExprNode(exprs[value], "bool")
-            case [Named(value=function), value, Literal(str(name))] if function is getattr:
-                return lambda: _core.AttributeExprNode(exprs[value], name)
-        return None
-
-    def _method_call(self, term: Applied) -> _MakeNode | None:
-        """`owner.name(literals)`, with no Python frame around it."""
-        match _positional_call(term):
-            case [Applied(Operation(ast.Attribute(attr=name)), [Applied() as owner]), *operands]:
-                literals = [operand.value for operand in operands if isinstance(operand, Literal)]
-                if len(literals) == len(operands) and owner not in self._merged:
-                    call = methodcaller(name, *literals)
-                    return lambda: _core.CallExprNode(call, [self._exprs[owner]])
-        return None
 
     def _python_call(self, term: Applied) -> _core.ExprNodeBase:
         """Runs the operation as Python, on its inputs and the shared terms that nodes have read.
@@ -237,7 +186,8 @@ class NativeNodes:
         inputs = {part for part in self._inputs(term) if isinstance(part, Applied)}
 
         def is_given(part: Term) -> bool:
-            return part in inputs or (part in self._exprs and self._is_shared(part))
+            is_evaluated = part in self._exprs and part not in self._may_be_skipped
+            return part in inputs or (is_evaluated and self._is_shared(part))
 
         roots = [*certain_operands(term), term]
         parts = post_order(roots, lambda part: () if is_given(part) else all_operands(part))
@@ -251,35 +201,23 @@ class NativeNodes:
     def _is_shared(self, term: Term) -> bool:
         """Whether it is a variable or has several uses, and its node is its own."""
         is_reused = self._uses[term] > 1 or reads_a_variable(term)
-        return isinstance(term, Applied) and is_reused and term not in self._merged
+        return isinstance(term, Applied) and is_reused and term not in self._steps.merged
 
 
-def _is_dimension(term: Term) -> bool:
+def _is_junction(term: Term) -> bool:
+    return isinstance(term, Applied) and isinstance(term.operation.syntax, ast.BoolOp)
+
+
+def _tested_operands(term: Term) -> Sequence[Term]:
+    """The operands of which only the truth counts, if only the term's own does."""
     match term:
-        case Applied(Operation(ast.Subscript()), [Applied(Operation(ast.Attribute(attr=name))), _]):
-            return name == "shape"
-    return False
-
-
-def _positional_call(term: Term) -> Sequence[Term]:
-    """The callee and then the arguments, if the term is a call with plain positional ones."""
-    match term:
-        case Applied(Operation(ast.Call(args=args, keywords=[])), operands):
-            if not any(isinstance(arg, ast.Starred) for arg in args):
-                return operands
+        case Applied(Operation(ast.BoolOp() | ast.UnaryOp(ast.Not())), operands):
+            return operands
     return ()
 
 
-def _arguments(term: Term, function: object) -> Sequence[Term] | None:
-    """The arguments, if the term calls `function` with plain positional ones."""
-    match _positional_call(term):
-        case [Named(value=callee), *operands] if callee is function:
-            return operands
-    return None
-
-
 def _argument(term: Term, function: object) -> Term | None:
-    arguments = _arguments(term, function) or ()
+    arguments = arguments_of(term, function) or ()
     return arguments[0] if len(arguments) == 1 else None
 
 

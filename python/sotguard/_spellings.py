@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from ._template import Literal, Operation
-from ._terms import Applied, Named, Term, all_operands, post_order
+from ._terms import Applied, Named, Term, all_operands, conjuncts, post_order
 
 
 def _path_to(term: Term) -> Iterator[Applied]:
@@ -31,11 +31,22 @@ def _attribute_read(term: Term) -> tuple[Term, str] | None:
 
 class Spellings:
     def __init__(self, terms: Iterable[Term]) -> None:
+        conditions = conjuncts(terms)
+        ordered = list(post_order(conditions, all_operands))
         self._numbers: dict[Term, int] = {}
         known: dict[Hashable, int] = {}
-        for term in post_order(terms, all_operands):
+        for term in ordered:
             self._numbers[term] = known.setdefault(self._spell(term), len(known))
-        self._counts = Counter(self._numbers.values())
+
+        # The one condition that each term is part of, or None if there are several.
+        self._condition: dict[Term, Term | None] = {term: term for term in conditions}
+        for term in reversed(ordered):
+            for operand in all_operands(term):
+                condition = self._condition[term]
+                if self._condition.setdefault(operand, condition) is not condition:
+                    self._condition[operand] = None
+        self._in_all = Counter(self._numbers.values())
+        self._in_one = Counter((self._numbers[term], self._condition[term]) for term in ordered)
 
     def paths_meet(self, first: Term, second: Term) -> bool:
         """Whether the paths to these go through two terms that are spelt alike."""
@@ -43,7 +54,13 @@ class Spellings:
         return any(steps.get(self._numbers[step], step) is not step for step in _path_to(second))
 
     def is_repeated(self, term: Term) -> bool:
-        return self._counts[self._numbers[term]] > 1
+        """Whether another term that is spelt like it may be part of the same condition."""
+        number = self._numbers.get(term)
+        if number is None:
+            return False
+        if self._in_one[number, None] > 0:
+            return self._in_all[number] > 1
+        return self._in_one[number, self._condition[term]] > 1
 
     def _spell(self, term: Term) -> Hashable:
         if attribute := _attribute_read(term):
