@@ -32,6 +32,8 @@ add_library(sotguard_core OBJECT ${core_sources})
 target_include_directories(sotguard_core PUBLIC cpp)
 target_link_libraries(sotguard_core PUBLIC pybind11::pybind11 Python::NumPy)
 target_compile_options(sotguard_core PUBLIC -Wall -Wextra -fno-strict-aliasing -fno-plt)
+# The module changes pybind11's base class, so it must not share that with other extensions.
+target_compile_definitions(sotguard_core PUBLIC PYBIND11_COMPILER_TYPE="sotguard")
 # A replay's few kinds of step are told apart faster by comparing than by an indirect jump.
 target_compile_options(sotguard_core PUBLIC -fno-jump-tables)
 # supported.h comes first, so that its message is the first error on an unsupported interpreter.

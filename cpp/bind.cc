@@ -346,11 +346,25 @@ void BindGuardTree(py::module_& m) {
   AddDirectMethod(tree, look_up_in_tree);
 }
 
+// pybind11 aborts on making an instance of its own base class, as pickle's oldest protocols would.
+void ForbidBareInstances() {
+  auto* base = reinterpret_cast<PyTypeObject*>(py::detail::get_internals().instance_base);
+  static const newfunc make = base->tp_new;
+  base->tp_new = [](PyTypeObject* type, PyObject* args, PyObject* kwargs) {
+    return ReturnToPython([&] {
+      if (py::detail::all_type_info(type).empty()) {
+        throw py::type_error(std::string("cannot create '") + type->tp_name + "' instances");
+      }
+      return Steal(make(type, args, kwargs));
+    });
+  };
+}
+
 void SealClasses(const py::module_& module) {
   for (const auto [name, cls] : py::dict(module.attr("__dict__"))) {
     auto* type = reinterpret_cast<PyTypeObject*>(cls.ptr());
     if (!PyType_Check(cls.ptr()) || PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE)) continue;
-    // Pickle's oldest protocols would make an instance of pybind11's own base class, which aborts.
+    // Pickle's own message would name pybind11's base class.
     if (cls.attr("__reduce__").is(py::type::of(py::none()).attr("__reduce__"))) {
       cls.attr("__reduce__") = py::cpp_function(
           [](py::handle self) {
@@ -373,6 +387,7 @@ PYBIND11_MODULE(checked_core, module) {
   InitAttributeReader();
   InitFrames();
   InitHookFrameType();
+  ForbidBareInstances();
   module.doc() = "sotguard's native core. Import its names from sotguard.";
   BindGuard(module);
   BindExprNode(module);

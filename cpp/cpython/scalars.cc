@@ -44,18 +44,6 @@ bool ProveSameInteger(Witness witness, Cell value, PyObject* expected) {
   return true;
 }
 
-// Most guarded text is a word or two, for which calling memcmp takes longer than comparing. The
-// eight bytes before the end of each must be readable, as they are behind an object's header.
-bool SameText(const void* first, const void* second, size_t size) {
-  if (size > 2 * kWord) return std::memcmp(first, second, size) == 0;
-  const auto difference = [&](ptrdiff_t offset) {
-    return WordAt(Cell(first).word + offset) ^ WordAt(Cell(second).word + offset);
-  };
-  const ptrdiff_t last = ptrdiff_t(size) - kWord;
-  if (last >= 0) return (difference(0) | difference(last)) == 0;
-  return size == 0 || difference(last) >> (-8 * last) == 0;
-}
-
 bool IsSameString(const void* context, PyObject* value) {
   PyObject* expected = Cell(context).object();
   if (value == expected) return true;
@@ -66,13 +54,13 @@ bool IsSameString(const void* context, PyObject* value) {
   const size_t length = PyUnicode_GET_LENGTH(expected);
   const size_t kind = PyUnicode_KIND(expected);
   return size_t(PyUnicode_GET_LENGTH(value)) == length && size_t(PyUnicode_KIND(value)) == kind &&
-         SameText(PyUnicode_DATA(value), PyUnicode_DATA(expected), length * kind);
+         AreSameBytes(PyUnicode_DATA(value), PyUnicode_DATA(expected), length * kind);
 }
 
 bool IsSameBytes(const void* context, PyObject* value) {
   PyObject* expected = Cell(context).object();
   return PyBytes_CheckExact(value) && Py_SIZE(value) == Py_SIZE(expected) &&
-         SameText(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value));
+         AreSameBytes(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value));
 }
 
 // Pinned words replay in one run, with many loads in flight, which a call would cut in two.

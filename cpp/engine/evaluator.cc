@@ -100,6 +100,22 @@ Read ReadCall(Witness witness, const Expr& call, std::span<const Cell> operands)
   return QuietIf(call.builtin == Builtin::kId || call.builtin == Builtin::kCallable);
 }
 
+// Finding out that a property must be called takes about as long as calling it.
+Read ReadAttributeAgain(const Expr& expr, PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  if (type->tp_version_tag == expr.called_property_in && expr.called_property_in != 0) {
+    return Read::kUserCode;
+  }
+  const Read read = ReadAttribute(Witness(), object, expr.payload.ptr());
+  if (read.kind == Read::kUserCode) {
+    const PyObject* attribute = _PyType_Lookup(type, expr.payload.ptr());
+    if (attribute != nullptr && attribute->ob_type == &PyProperty_Type) {
+      expr.called_property_in = type->tp_version_tag;
+    }
+  }
+  return read;
+}
+
 }  // namespace
 
 Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cell> operands) {
@@ -114,7 +130,8 @@ Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cel
     case ExprKind::kFrame:
       return Read::kQuiet;
     case ExprKind::kAttribute:
-      return ReadAttribute(witness, operands[0], payload);
+      return witness.recording() ? ReadAttribute(witness, operands[0], payload)
+                                 : ReadAttributeAgain(expr, operands[0].object());
     case ExprKind::kField:
       return ReadField(witness, operands[0], payload);
     case ExprKind::kItem:

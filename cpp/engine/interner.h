@@ -64,6 +64,8 @@ struct Expr : Counted {
   // Of the evaluation that gave `value`.
   bool ran_user_code = false;
   Builtin builtin = Builtin::kOther;
+  // The version of the last class in which this attribute was a property that had to be called.
+  mutable unsigned int called_property_in = 0;
   const Operator* op = nullptr;
   py::object payload;
   std::vector<Rc<Expr>> operands;

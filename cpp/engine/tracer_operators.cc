@@ -5,6 +5,7 @@
 #include "cpython/scalars.h"
 #include "engine/tracer.h"
 #include "match/numpy_dtype.h"
+#include "match/parts.h"
 #include "match/protocols.h"
 
 namespace sotguard {
@@ -72,9 +73,8 @@ std::optional<bool> IsInPlainSet(PyObject* item, PyObject* set) {
 
 bool IsPlainFrozenSet(PyObject* object) {
   if (object == nullptr || !PyFrozenSet_CheckExact(object)) return false;
-  const auto& set = *reinterpret_cast<PySetObject*>(object);
-  return std::ranges::all_of(std::span(set.table, set.mask + 1), [](const setentry& entry) {
-    return entry.key == nullptr || IsPlainKey(entry.key);
+  return std::ranges::all_of(TableOf(object), [](const setentry& entry) {
+    return !IsMember(entry) || IsPlainKey(entry.key);
   });
 }
 
@@ -105,16 +105,10 @@ Traced TextAsObject(Traced value) {
 
 // NumPy compares a dtype with a class such as `np.float32` as with that class's dtype.
 void ConvertForDtype(Witness witness, const Traced& dtype, Traced& other) {
-  if (!PyArray_DescrCheck(dtype.cell.object())) return;
-  for (int number = NPY_BOOL; number <= NPY_HALF; ++number) {
-    if (!PyTypeNum_ISNUMBER(number)) continue;
-    // NumPy never frees these.
-    const py::object builtin = Steal(AsObject(PyArray_DescrFromType(number)));
-    if (other.cell.word != Cell(AsDescr(builtin.ptr())->typeobj).word) continue;
-    witness.Pin(other.cell);
-    other = {Traced::kObject, builtin.ptr(), true};
-    return;
-  }
+  PyArray_Descr* converted = DtypeOfNumberClass(other.cell.object());
+  if (converted == nullptr || !PyArray_DescrCheck(dtype.cell.object())) return;
+  witness.Pin(other.cell);
+  other = {Traced::kObject, converted, true};
 }
 
 Traced NegatedIf(bool negated, std::optional<bool> answer) {

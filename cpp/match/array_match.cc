@@ -45,7 +45,15 @@ class ArrayMatch final : public Predicate {
 
   Verdict Prove(Witness witness, Cell value) const override {
     const Verdict verdict = Compare(value.object());
-    if (verdict == Verdict::kHit) witness.ExpectCall(StillHits, this, value);
+    if (verdict != Verdict::kHit || !witness.recording()) return verdict;
+    // A strict hit on a scalar is all but always on the same bits, which replay faster than a call.
+    if (const auto number = strict_ ? ViewOfNumber(value.object()) : std::nullopt;
+        number && PyDataType_ELSIZE(number->dtype) <= kWord) {
+      witness.ExpectType(value);
+      witness.ExpectBytes(value, number->data - value.as<char>(), PyDataType_ELSIZE(number->dtype));
+    } else {
+      witness.ExpectCall(StillHits, this, value);
+    }
     return verdict;
   }
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "cpython/scalars.h"
 #include "cpython/types.h"
+#include "match/numpy_dtype.h"
 #include "match/parts.h"
 
 namespace sotguard {
@@ -50,10 +52,9 @@ class SetMatcher {
 };
 
 Verdict CompareSet(const Snapshot& snapshot, const Part& part, PyObject* value) {
-  const auto* set = reinterpret_cast<PySetObject*>(value);
-  if (size_t(set->used) != part.children.size()) return Verdict::kMiss;
+  if (size_t(PySet_GET_SIZE(value)) != part.children.size()) return Verdict::kMiss;
   SetMatcher matcher(snapshot, part);
-  for (const setentry& entry : std::span(set->table, set->mask + 1)) {
+  for (const setentry& entry : TableOf(value)) {
     if (!IsMember(entry)) continue;
     const ShallowHash hash = HashShallowly(entry.key);
     if (!hash.complete) return Verdict::kAskNow;
@@ -66,39 +67,86 @@ Verdict CompareSet(const Snapshot& snapshot, const Part& part, PyObject* value) 
   return Verdict::kHit;
 }
 
-// Equal sets mostly store their members in one order, and then need no matching.
-bool ProveStoredAlike(Witness witness, const Snapshot& snapshot, const Part& part, Cell set) {
+// The first slot with this hash on CPython's own probe sequence, or -1.
+ptrdiff_t FindSlot(std::span<const setentry> table, Py_hash_t hash) {
+  constexpr size_t kNeighbours = 9;
+  const size_t mask = table.size() - 1;
+  size_t perturbation = hash;
+  for (size_t start = hash & mask;; start = (start * 5 + 1 + (perturbation >>= 5)) & mask) {
+    const size_t last = start + kNeighbours <= mask ? start + kNeighbours : start;
+    for (size_t slot = start; slot <= last; ++slot) {
+      if (table[slot].key == nullptr) return -1;
+      if (table[slot].hash == hash) return ptrdiff_t(slot);
+    }
+  }
+}
+
+// Finds each expected member in a slot of its own, and by the size there are no others. False
+// proves nothing.
+[[gnu::always_inline]] inline bool ProveByStoredHashes(Witness witness, const Snapshot& snapshot,
+                                                       const Part& part, Cell set) {
   const size_t size = witness.Expect(set, offsetof(PySetObject, used)).word;
-  if (size != part.children.size() || size != part.as_stored.size()) return false;
+  if (size != part.children.size() || size != part.by_stored_hash.size()) return false;
   witness.Expect(set, offsetof(PySetObject, mask));
   const Cell table = witness.Follow(set, offsetof(PySetObject, table));
-  // Gaps need no note: as many members as the size says are found, so there are no others.
-  ptrdiff_t slot = 0;
-  for (const uint32_t index : part.as_stored) {
-    while (!IsMember(table.as<setentry>()[slot])) ++slot;
-    const Cell member = witness.Follow(table, slot++ * ptrdiff_t{sizeof(setentry)});
-    if (ProveSame(witness, snapshot, snapshot.at(index), member) != Verdict::kHit) return false;
+  const std::span<const setentry> entries = TableOf(set.object());
+  for (const auto& [hash, index] : part.by_stored_hash) {
+    const ptrdiff_t slot = FindSlot(entries, hash);
+    if (slot < 0) return false;
+    const Cell member = witness.Follow(table, slot * ptrdiff_t{sizeof(setentry)});
+    const Part& expected = snapshot.at(index);
+    if (expected.kind == Part::kScalar
+            ? !ProveSameScalar(witness, member, expected.object.ptr())
+            : ProveSame(witness, snapshot, expected, member) != Verdict::kHit) {
+      return false;
+    }
   }
   return true;
+}
+
+uint64_t HashOfSlots(PyObject* set) {
+  uint64_t hash = 0;
+  for (const setentry& entry : TableOf(set)) hash = Mix(hash, uint64_t(entry.hash));
+  return hash;
+}
+
+Verdict CheckSet(const Snapshot& snapshot, const Part& part, PyObject* set) {
+  return ProveByStoredHashes(Witness(), snapshot, part, set) ? Verdict::kHit
+                                                             : CompareSet(snapshot, part, set);
 }
 
 Verdict ProveSet(Witness witness, const Snapshot& snapshot, const Part& part, Cell value) {
   using Context = std::pair<const Snapshot*, const Part*>;
   if (!PyAnySet_CheckExact(value.object())) return Verdict::kAskNow;
-  if (ProveStoredAlike(Witness(), snapshot, part, value)) {
-    return HitIf(!witness.recording() || ProveStoredAlike(witness, snapshot, part, value));
-  }
   if (witness.recording()) {
+    // Equal sets mostly keep their members in the same slots, but need not.
+    if (witness.SeemsSteady(HashOfSlots(value.object())) && ProveByStoredHashes(Witness(), snapshot, part, value)) {
+      return HitIf(ProveByStoredHashes(witness, snapshot, part, value));
+    }
     const auto context = std::make_shared<Context>(&snapshot, &part);
     witness.Keep(context);
     witness.ExpectCall(
         [](const void* pointer, PyObject* set) {
           const auto [whole, expected] = *static_cast<const Context*>(pointer);
-          return CompareSet(*whole, *expected, set) == Verdict::kHit;
+          return CheckSet(*whole, *expected, set) == Verdict::kHit;
         },
         context.get(), value);
   }
-  return CompareSet(snapshot, part, value.object());
+  return CheckSet(snapshot, part, value.object());
+}
+
+bool IsEqualDtype(const void* expected, PyObject* value) {
+  return CompareDtypes(static_cast<const PyArray_Descr*>(expected), AsDescr(value)) == Verdict::kHit;
+}
+
+// `value` has the type of `expected`, which defines ==.
+Verdict ProveEqual(Witness witness, Cell value, PyObject* expected) {
+  if (value.pinned() && value.object() == expected) return Verdict::kHit;
+  if (PyArray_DescrCheck(expected)) {
+    witness.ExpectCall(IsEqualDtype, expected, value);
+    return CompareDtypes(AsDescr(expected), AsDescr(value.object()));
+  }
+  return witness.Pin(value).object() == expected ? Verdict::kHit : Verdict::kAskNow;
 }
 
 bool IsSameByteArray(const void* expected, PyObject* value) {
@@ -232,17 +280,14 @@ Verdict ProveSame(Witness witness, const Snapshot& snapshot, const Part& part, C
   }
   if (witness.ExpectType(value) != part.exact_type()) return Verdict::kMiss;
   switch (part.kind) {
-    case Part::kFloat:
-    case Part::kComplex:
-      witness.ExpectBytes(value, sizeof(PyObject), NumberSize(part));
-      return HitIf(part.kind == Part::kFloat
-                       ? WordAt(value.word + sizeof(PyObject)) == WordAt(Cell(expected + 1).word)
-                       : std::memcmp(value.object() + 1, expected + 1, sizeof(Py_complex)) == 0);
+    case Part::kBits:
+      witness.ExpectBytes(value, sizeof(PyObject), part.size);
+      return HitIf(AreSameBytes(value.object() + 1, expected + 1, part.size));
     case Part::kByteArray:
       witness.ExpectCall(IsSameByteArray, expected, value);
       return HitIf(IsSameByteArray(expected, value.object()));
     case Part::kEqual:
-      return witness.Pin(value).object() == expected ? Verdict::kHit : Verdict::kAskNow;
+      return ProveEqual(witness, value, expected);
     case Part::kSequence:
       return ProveSequence(witness, snapshot, part, value);
     case Part::kDict:

@@ -31,13 +31,18 @@ bool IsNumPyValue(PyObject* value) {
   return PyArray_Check(value) || PyArray_IsScalar(value, Generic);
 }
 
-std::optional<ArrayView> ViewOfNumber(PyObject* scalar) {
+PyArray_Descr* DtypeOfNumberClass(const void* type) {
   for (PyArray_Descr* dtype : number_dtypes) {
-    if (!Py_IS_TYPE(scalar, dtype->typeobj)) continue;
-    const char* data = reinterpret_cast<const char*>(scalar) + kScalarDataOffset;
-    return ArrayView{dtype, data, {}, nullptr, NPY_ARRAY_C_CONTIGUOUS};
+    if (dtype->typeobj == type) return dtype;
   }
-  return std::nullopt;
+  return nullptr;
+}
+
+std::optional<ArrayView> ViewOfNumber(PyObject* scalar) {
+  PyArray_Descr* dtype = DtypeOfNumberClass(Py_TYPE(scalar));
+  if (dtype == nullptr) return std::nullopt;
+  const char* data = reinterpret_cast<const char*>(scalar) + kScalarDataOffset;
+  return ArrayView{dtype, data, {}, nullptr, NPY_ARRAY_C_CONTIGUOUS};
 }
 
 PyTypeObject* NdarrayType() { return &PyArray_Type; }

@@ -43,6 +43,9 @@ inline ArrayView ViewOfArray(PyObject* object) {
           PyArray_FLAGS(array)};
 }
 
+// Null unless `type` is one of NumPy's own numbers or its bool. The dtype is never freed.
+PyArray_Descr* DtypeOfNumberClass(const void* type);
+
 // Nothing unless the type is exactly one of NumPy's own numbers or its bool.
 std::optional<ArrayView> ViewOfNumber(PyObject* scalar);
 

@@ -8,9 +8,12 @@
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "cpython/scalars.h"
+#include "match/numpy_api.h"
 
 namespace sotguard {
 namespace {
+
+const PyTypeObject* torch_device = nullptr;
 
 py::object ListItems(PyObject* dict) {
   const py::object keys = Steal(PySequence_List(dict));
@@ -60,10 +63,6 @@ class ShallowHasher {
     if (type == &PyLong_Type || type == &PyBytes_Type) return Add(uint64_t(type->tp_hash(value)));
     if (type == &PyFloat_Type) return Add(uint64_t{WordAt(Cell(value + 1).word)});
     if (value == Py_None || type == &PyBool_Type) return Add(uint64_t{Cell(value).word});
-    if (type == &PyComplex_Type) {
-      Add(uint64_t{WordAt(Cell(value + 1).word)});
-      return Add(uint64_t{WordAt(Cell(value + 1).word + sizeof(double))});
-    }
     if (IteratesItsStorage(value)) {
       for (Py_ssize_t i = 0; i < Py_SIZE(value) && Spend(); ++i) {
         Add(PySequence_Fast_GET_ITEM(value, i));
@@ -80,7 +79,11 @@ class ShallowHasher {
         Add(Cell(WordAt(Cell(value).word + bound->offset), 0).object());
       }
     } else if (PyAnySet_CheckExact(value)) {
-      AddInAnyOrder(*reinterpret_cast<PySetObject*>(value));
+      AddInAnyOrder(value);
+    } else if (const size_t size = SizeOfBits(type)) {
+      Add(uint64_t{std::hash<std::string_view>()({Cell(value + 1).as<char>(), size})});
+    } else if (PyArray_DescrCheck(value)) {
+      Add(uint64_t(PyDataType_ELSIZE(AsDescr(value))));
     } else {
       result.complete = false;
     }
@@ -91,10 +94,10 @@ class ShallowHasher {
  private:
   void Add(uint64_t word) { result.hash = Mix(result.hash, word); }
 
-  void AddInAnyOrder(const PySetObject& set) {
+  void AddInAnyOrder(PyObject* set) {
     const uint64_t before = result.hash;
     uint64_t sum = 0;
-    for (const setentry& entry : std::span(set.table, set.mask + 1)) {
+    for (const setentry& entry : TableOf(set)) {
       if (!IsMember(entry)) continue;
       if (!Spend()) break;
       result.hash = 0;
@@ -114,6 +117,22 @@ class ShallowHasher {
 };
 
 }  // namespace
+
+uint8_t SizeOfBits(const PyTypeObject* type) {
+  if (type == &PyFloat_Type) return sizeof(double);
+  if (type == &PyComplex_Type) return sizeof(Py_complex);
+  return type == torch_device ? 2 : 0;
+}
+
+void LearnBits(PyTypeObject* type) {
+  if (torch_device != nullptr || PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) ||
+      std::string_view(type->tp_name) != "torch.device") {
+    return;
+  }
+  // A byte each for the device's kind and number, unless a release of torch has changed that.
+  const py::object probe = py::handle(Cell(type).object())("cuda", 77);
+  if (std::memcmp(probe.ptr() + 1, "\x01\x4D", 2) == 0) torch_device = type;
+}
 
 bool IsBoolean(PyObject* value) {
   return PyBool_Check(value) || std::string_view(Py_TYPE(value)->tp_name).starts_with("numpy.bool");

@@ -5,16 +5,21 @@
 
 namespace sotguard {
 
-// How many bytes follow the header of a kFloat or kComplex value.
-inline size_t NumberSize(const Part& part) {
-  return part.kind == Part::kFloat ? sizeof(double) : sizeof(Py_complex);
-}
+// How many bytes after an instance's header are all of its value, or 0 for most types.
+uint8_t SizeOfBits(const PyTypeObject* type);
+// Lets SizeOfBits know a framework's type. Throws.
+void LearnBits(PyTypeObject* type);
 
 // A list or tuple whose class has not overridden __iter__.
 inline bool IteratesItsStorage(PyObject* value) {
   const getiterfunc iterate = Py_TYPE(value)->tp_iter;
   return (PyTuple_Check(value) && iterate == PyTuple_Type.tp_iter) ||
          (PyList_Check(value) && iterate == PyList_Type.tp_iter);
+}
+
+inline std::span<const setentry> TableOf(PyObject* set) {
+  const auto& layout = *reinterpret_cast<PySetObject*>(set);
+  return {layout.table, size_t(layout.mask) + 1};
 }
 
 // False for an empty slot of a set's table, or one whose member was deleted.

@@ -23,9 +23,8 @@ bool SameContents(const Part& a, const Part& b) {
     case Part::kScalar:
     case Part::kByteArray:
       return ProveSameScalar(Witness(), a.object.ptr(), b.object.ptr());
-    case Part::kFloat:
-    case Part::kComplex:
-      return std::memcmp(a.object.ptr() + 1, b.object.ptr() + 1, NumberSize(a)) == 0;
+    case Part::kBits:
+      return AreSameBytes(a.object.ptr() + 1, b.object.ptr() + 1, a.size);
     case Part::kArray:
       return SamePredicate(*a.array, *b.array);
     case Part::kAttributes:

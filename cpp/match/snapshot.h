@@ -13,8 +13,8 @@ struct Part {
     // Leaves, compared with `object`.
     kIdentity,
     kScalar,
-    kFloat,
-    kComplex,
+    // The `size` bytes after the object's header.
+    kBits,
     kByteArray,
     kEqual,
     kEqualToCopy,
@@ -35,11 +35,12 @@ struct Part {
   Kind kind = kIdentity;
   // A tuple or frozenset that cannot change at any depth. `object` is the original.
   bool frozen = false;
+  uint8_t size = 0;
   py::object type;
   py::object object;
   std::vector<uint32_t> children;
-  // Of a set whose members are all leaves: the children in the order of its table.
-  std::vector<uint32_t> as_stored;
+  // Of a set whose members all have different hashes in Python: each of those, and its child.
+  std::vector<std::pair<Py_hash_t, uint32_t>> by_stored_hash;
   std::unique_ptr<Predicate> array;
   uint64_t member_hash = 0;
 

@@ -101,6 +101,18 @@ std::string CopyForComparison(py::handle value, py::object& copy) {
   }
 }
 
+// Were user code to have changed the set meanwhile, members would only be looked for in vain.
+void NoteStoredHashes(Part& part, PyObject* set) {
+  auto& hashes = part.by_stored_hash;
+  for (const setentry& entry : TableOf(set)) {
+    if (!IsMember(entry) || hashes.size() == part.children.size()) continue;
+    hashes.emplace_back(entry.hash, part.children[hashes.size()]);
+  }
+  std::ranges::sort(hashes);
+  const auto collide = [](const auto& a, const auto& b) { return a.first == b.first; };
+  if (std::ranges::adjacent_find(hashes, collide) != hashes.end()) hashes.clear();
+}
+
 class Builder {
  public:
   Builder(std::vector<Part>& parts, Snapshot::Opaque opaque) : parts_(parts), opaque_(opaque) {}
@@ -111,7 +123,7 @@ class Builder {
       return Leaf(Part::kScalar, value, value);
     }
     if (object == Py_None || PyBool_Check(object)) return Leaf(Part::kIdentity, value, value);
-    if (PyFloat_CheckExact(object)) return Leaf(Part::kFloat, value, value);
+    if (PyFloat_CheckExact(object)) return Bits(value, value);
 
     const auto [known, is_new] = seen_.try_emplace(object, Seen{Own(object)});
     Seen& seen = known->second;
@@ -167,6 +179,12 @@ class Builder {
     return Store(Describe(kind, value, object));
   }
 
+  uint32_t Bits(py::handle value, py::handle object) {
+    const uint32_t index = Leaf(Part::kBits, value, object);
+    parts_[index].size = SizeOfBits(Py_TYPE(object.ptr()));
+    return index;
+  }
+
   bool IsFrozen(uint32_t index) const {
     return parts_[index].frozen || parts_[index].kind == Part::kIdentity ||
            parts_[index].kind == Part::kScalar || parts_[index].exact_type() == &PyFloat_Type;
@@ -186,8 +204,7 @@ class Builder {
       parts_[index].member_hash = *hash;
     }
     if (kind == Part::kSet) {
-      const auto is_leaf = [&](uint32_t index) { return parts_[index].kind < Part::kSequence; };
-      if (std::ranges::all_of(part.children, is_leaf)) part.as_stored = part.children;
+      if (PyAnySet_CheckExact(value.ptr())) NoteStoredHashes(part, value.ptr());
       std::sort(part.children.begin(), part.children.end(), [&](uint32_t a, uint32_t b) {
         return parts_[a].member_hash < parts_[b].member_hash;
       });
@@ -230,12 +247,14 @@ class Builder {
     }
     if (PyAnySet_Check(object)) return {Container(Part::kSet, value, depth)};
     if (PyFloat_Check(object)) {
-      return {Leaf(Part::kFloat, value, py::float_(PyFloat_AS_DOUBLE(object)))};
+      return {Bits(value, py::float_(PyFloat_AS_DOUBLE(object)))};
     }
     if (PyComplex_Check(object)) {
       const Py_complex number = reinterpret_cast<PyComplexObject*>(object)->cval;
-      return {Leaf(Part::kComplex, value, StealOrThrow(PyComplex_FromCComplex(number)))};
+      return {Bits(value, StealOrThrow(PyComplex_FromCComplex(number)))};
     }
+    LearnBits(Py_TYPE(object));
+    if (SizeOfBits(Py_TYPE(object)) != 0) return {Bits(value, value)};
     if (PyByteArray_Check(object)) {
       const py::bytes copy(PyByteArray_AS_STRING(object), PyByteArray_GET_SIZE(object));
       return {Leaf(Part::kByteArray, value, copy)};

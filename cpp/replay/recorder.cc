@@ -142,6 +142,8 @@ void Witness::RecordCall(ReplayedCall call, const void* context, Cell value) con
                  false);
 }
 
+bool Witness::SeemsSteady(uintptr_t word) const { return recorder_->history_.ShouldPin(word); }
+
 void Witness::Keep(std::shared_ptr<const void> context) const {
   recorder_->contexts_.push_back(std::move(context));
 }

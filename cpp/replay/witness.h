@@ -136,6 +136,9 @@ class Witness {
     return computation(base.word, 0, &word) ? Cell(word, 0) : Cell();
   }
 
+  // Whether earlier recordings had the same word here: a guess at what is worth noting.
+  bool SeemsSteady(uintptr_t word) const;
+
   // Keeps a call's context alive for as long as the trace. Only while recording.
   void Keep(std::shared_ptr<const void> context) const;
 
