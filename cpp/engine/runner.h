@@ -43,24 +43,15 @@ class Runner {
 
   // For a run, or for a switch, whose operand is then to be had from Operand.
   [[gnu::always_inline]] int Pass(Node& node) {
-    Shortcuts& shortcuts = node.shortcuts;
-    if (shortcuts.Refutes(frame_)) return 0;
-    const TraceView& trace = shortcuts.proof();
-    if (!trace) return PassSlowly(node);
-    const uint32_t failed_fact = trace.Replay(&frame_);
-    if (failed_fact != Trace::kHeld) return PassAfterFailure(node, failed_fact);
-    shortcuts.CountReplay();
-    return 1;
+    if (node.shortcuts.Refutes(frame_)) return 0;
+    uint32_t failed_fact = Trace::kHeld;
+    if (node.shortcuts.Proves(frame_, &failed_fact)) return 1;
+    return failed_fact == Trace::kHeld ? PassSlowly(node) : PassAfterFailure(node, failed_fact);
   }
 
   // These two are false also where it would take more than one replay to tell.
   bool MissesByReplay(Node& node) { return node.shortcuts.Refutes(frame_); }
-  [[gnu::always_inline]] bool HitsByReplay(Node& node) {
-    const TraceView& trace = node.shortcuts.proof();
-    if (!trace || trace.Replay(&frame_) != Trace::kHeld) return false;
-    node.shortcuts.CountReplay();
-    return true;
-  }
+  [[gnu::always_inline]] bool HitsByReplay(Node& node) { return node.shortcuts.Proves(frame_); }
 
   // Null, with an error set, on failure.
   py::object Operand(const Node& node) {

@@ -22,8 +22,15 @@ class Shortcuts {
     return true;
   }
 
-  // The trace that alone shows every test to hit, if there is one.
-  const TraceView& proof() const { return proof_; }
+  // Whether one replay shows that every test hits. If the replay fails, that fact is `failed`.
+  [[gnu::always_inline]] bool Proves(const Frame& frame, uint32_t* failed = nullptr) {
+    if (!proof_) return false;
+    const uint32_t fact = proof_.Replay(&frame);
+    if (failed != nullptr) *failed = fact;
+    if (fact == Trace::kHeld) CountReplay();
+    return fact == Trace::kHeld;
+  }
+
   const Rc<Plan>& plan() const { return plan_; }
   uint64_t replays() const { return replays_; }
 
@@ -32,7 +39,7 @@ class Shortcuts {
   }
 
   // Pointers that changed once may have settled since, so now and then a plan bets that they have.
-  // For a lookup that finds no `proof()`.
+  // For a lookup that had no proof to replay.
   void PinAfreshIfDue(std::span<const Rc<Test>> tests, uint32_t begin, const Frame& frame);
 
   // The evaluator had to run tests[begin:], or some of them, where a plan could have.
