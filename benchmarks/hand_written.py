@@ -15,6 +15,8 @@ import sotguard
 
 from .harness import Case, Effort, Figures, looped, race
 
+GROUP = "Against hand-written Python"
+EQUAL = "type(x) is cls and x == example"
 POOL_SIZE = 64
 ENTRIES = 64
 RANDOM_CALLS = 512
@@ -31,13 +33,16 @@ class Tile:
     def rows(self) -> int:
         return self._rows
 
+    @property
+    def cells(self) -> int:
+        return self._rows * 8
+
 
 def cases() -> Iterator[Case]:
-    equal = "type(x) is cls and x == example"
     matrix, row = np.ones((32, 64), "f4"), np.ones(64, "f4")
     array_fields = "{0}.flags.c_contiguous and {0}.strides[-1] == 4 and {0}.size > 1024"
     measures = {
-        "a set of 100 integers": partial(_derived, lambda n: set(range(1000 + n, 1100)), equal),
+        "a set of 100 integers": partial(_derived, lambda n: set(range(1000 + n, 1100)), EQUAL),
         "a structured array": partial(
             _derived,
             lambda n: np.zeros(4 + n, RECORD),
@@ -59,11 +64,19 @@ def cases() -> Iterator[Case]:
         "make_guard on an array's flags, strides and size": partial(
             _source, array_fields, matrix, row
         ),
+        "make_guard on a shape's tail and a dtype": partial(
+            _source, "{0}.shape[1:] == (64,) and {0}.dtype in (np.float16, np.float32)", matrix, row
+        ),
+        "make_guard on a dict's keys": partial(
+            _source, f"list({{0}}.keys()) == {[*OPTIONS]} and {{0}}.get('x') is None", OPTIONS, {}
+        ),
+        "an unpickled dtype": partial(_derived, lambda n: _unpickled(np.dtype("fd"[n])), EQUAL),
+        "a NumPy scalar": partial(_derived, lambda n: np.float32(n + 0.5), EQUAL),
         "one class, by identity": partial(_derived, [int, str].__getitem__, "x is example"),
         "a set of 8 strings": partial(
-            _derived, lambda n: {f"axis{n + k}" for k in range(8)}, equal
+            _derived, lambda n: {f"axis{n + k}" for k in range(8)}, EQUAL
         ),
-        "a set of 100 integers, inserted in any order": partial(_derived, _shuffled_set, equal),
+        "a set of 100 integers, inserted in any order": partial(_derived, _shuffled_set, EQUAL),
         f"{ENTRIES} entries that differ in a frozenset": partial(
             _entries, lambda n: frozenset({n, -1, "fused"}), "x"
         ),
@@ -77,9 +90,37 @@ def cases() -> Iterator[Case]:
         "make_guard on a property": partial(_source, "{0}.rows == 3", Tile(3), Tile(4)),
         "make_guard on a method call": partial(_source, "{0}.startswith('cuda')", "cuda:0", "cpu"),
         "make_guard on an `or`": partial(_source, "{0} is None or {0}.ndim == 2", matrix, row),
+        "make_guard on a property that computes": partial(
+            _source, "{0}.cells == 24", Tile(3), Tile(4)
+        ),
+        "make_guard on a generator expression": partial(
+            _source, "all(type(item) is int for item in {0})", [1, 2, 3, 4], [1, 2, 3, 4.0]
+        ),
     }
     for name, measure in measures.items():
-        yield Case("Against hand-written Python", name, measure, at_least=2)
+        yield Case(GROUP, name, measure, at_least=2)
+    yield Case(GROUP, "a torch.device", _torch_device, at_least=2, needs=("torch",))
+    yield Case(GROUP, "make_guard on a torch tensor's methods", _launcher, 2, needs=("torch",))
+
+
+def _torch_device(effort: Effort) -> Figures:
+    import torch
+
+    return _derived(lambda n: torch.device("cuda", n), EQUAL, effort)
+
+
+def _launcher(effort: Effort) -> Figures:
+    import torch
+
+    template = (
+        "{0}.dtype == torch.float32 and {0}.is_contiguous() and {0}.size(1) == 64"
+        " and {0}.device.type == 'cpu' and {0}.data_ptr() % 16 == 0"
+    )
+    return _source(template, torch.ones(16, 64), torch.ones(16, 32), effort, torch=torch)
+
+
+def _unpickled(value: object) -> Any:
+    return pickle.loads(pickle.dumps(value))
 
 
 def _derived(make: Callable[[int], Any], condition: str, effort: Effort) -> Figures:
@@ -106,14 +147,17 @@ def _entries(make: Callable[[int], Any], key: str, effort: Effort) -> Figures:
     lines = [f"if type(x) is cls: return get(({key}))"]
     python = _function(lines, cls=type(examples[0]), get=table.get)
     entries = ORDER.choices(range(ENTRIES), k=RANDOM_CALLS)
-    timed = [(pickle.loads(pickle.dumps(examples[entry])), entry) for entry in entries]
+    timed = [(_unpickled(examples[entry]), entry) for entry in entries]
     return _race(tree.lookup, python, timed, [(make(ENTRIES), None)], effort)
 
 
-def _source(template: str, hit: object, miss: object, effort: Effort, hits: bool = True) -> Figures:
+def _source(
+    template: str, hit: object, miss: object, effort: Effort, hits: bool = True, **names: Any
+) -> Figures:
+    names["np"] = np
     local = sotguard.StringifiedExpression("frame.f_locals['x']", [], {})
-    guard = sotguard.make_guard([sotguard.StringifiedExpression(template, [local], {})])
-    python = _function([f"return {template.format('x')}"])
+    guard = sotguard.make_guard([sotguard.StringifiedExpression(template, [local], names)])
+    python = _function([f"return {template.format('x')}"], **names)
     timed, untimed = [(hit, True), (miss, False)][:: 1 if hits else -1]
     return _race(guard, python, [timed], [untimed], effort)
 

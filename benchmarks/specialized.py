@@ -33,6 +33,7 @@ def cases() -> Iterator[Case]:
     ]:
         measure = partial(_against_numba, arguments, make_arrays)
         yield Case("@specialize", name, measure, at_least=2, needs=("numba",))
+    yield Case("@specialize", "a tuple of 16 fresh arrays", _many_arrays, 2, needs=("numba",))
 
     for name, callee, arguments, sizes in [
         ("3 scalars", "build", "{0}, 0.5, 'mean'", [2048]),
@@ -68,6 +69,22 @@ def _against_numba(arguments: str, make_arrays: Callable[[], list[Any]], effort:
         1 + len({a.dtype for a, _ in timed}),
     )
     return figures
+
+
+def _many_arrays(effort: Effort) -> Figures:
+    import numba
+
+    def build(arrays: Any) -> Callable[[Any], int]:
+        count = len(arrays)
+        return lambda arrays: count
+
+    timed = [(tuple(np.zeros((4, 4)) for _ in range(16)), 16) for _ in range(POOL_SIZE // 8)]
+    calls = {"sotguard": sotguard.specialize(build), "Numba": numba.njit(lambda each: len(each))}
+    untimed = [(timed[0][0][1:], 15)]
+    return race(
+        [looped(name, "call({0})", {"call": call}, timed, untimed) for name, call in calls.items()],
+        effort,
+    )
 
 
 def _against_lru_cache(callee: str, arguments: str, sizes: list[int], effort: Effort) -> Figures:
