@@ -233,3 +233,10 @@ def test_any_string_is_a_name(name):
     node = sg.AttributeExprNode(sg.LocalVarExprNode(name), name)
     assert node.eval({name: Object(**{name: 5})}) == 5
     assert node.name == name
+
+
+def test_the_base_of_the_base_classes_has_no_instances():
+    base = sg.GuardBase.__base__
+    for cls in [base, type("Derived", (base,), {})]:
+        with pytest.raises(TypeError, match="cannot create"):
+            cls()

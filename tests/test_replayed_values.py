@@ -192,3 +192,46 @@ def test_a_call_of_a_weak_reference():
     assert answers(tree, None) == {0}
     del target
     assert answers(tree, None) == {1}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fresh_sets_whose_members_lie_in_any_slots(seed):
+    rng = random.Random(seed)
+    # -1 and -2 have one hash, and the multiples of 64 crowd one slot.
+    members = [*range(0, 64 * 30, 64), "ab", (1, 2), 0.5, *[-1, -2][: seed % 3]]
+    guard = sg.ValueMatchGuard(set(members))
+    tree = sg.GuardTree([[sg.GuardNode(guard, [X])]])
+    for turn in range(200):
+        live = rng.sample(members, len(members))
+        if turn % 10 == 9:
+            live[live.index(0)] = rng.choice([False, 0.0, 2**61 - 1, 7])
+        assert (tree.lookup({"x": set(live)}) == 0) == guard.check(set(live)) == (turn % 10 != 9)
+
+
+def test_dtypes_as_values():
+    dtypes = [np.dtype(name) for name in ["f4", ">f4", "i4", "f8", "U1", "M8[s]", "M8[D]", "i4,i4"]]
+    guards = [sg.ValueMatchGuard(dtype) for dtype in dtypes]
+    assert_finds_first_hit(guards, [*dtypes, *map(unpickled, dtypes), np.float32])
+    for guard, own in zip(guards, dtypes, strict=True):
+        hits = WarmGuard(guard)
+        assert [dtype for dtype in dtypes * 2 if hits(unpickled(dtype))] == [own, own]
+
+
+def test_numpy_scalars_as_values():
+    scalars = [np.int8(1), np.int8(2), np.uint8(1), np.float32(0), np.float32(-0.0), np.True_]
+    for own in scalars:
+        hits = WarmGuard(sg.ValueMatchGuard(own))
+        assert [hits(unpickled(each)) for each in scalars * 2] == [s is own for s in scalars * 2]
+    hits = WarmGuard(sg.ValueMatchGuard(np.float32("nan")))
+    assert [hits(np.float32(text)) for text in ["nan", "-nan", "1"]] == [True, True, False]
+
+
+def test_torch_devices_as_values():
+    torch = pytest.importorskip("torch")
+    names = ["cpu", "cuda", "cuda:0", "cuda:1", "meta"]
+    guards = [sg.ValueMatchGuard(torch.device(name)) for name in names]
+    assert_finds_first_hit(guards, [*map(torch.device, names), "cpu"])
+    for guard, own in zip(guards, names, strict=True):
+        hits = WarmGuard(guard)
+        assert [name for name in names * 2 if hits(torch.device(name))] == [own, own]
+        assert guard.expected == torch.device(own)

@@ -173,7 +173,8 @@ class Factory:
             "method": function(),
             "static": staticmethod(function()),
             "bound": classmethod(function()),
-            "computed": property(lambda self: self.a),
+            # The first is read in place, and the second must be called.
+            "computed": property(self.rng.choice([lambda self: self.a, lambda self: [self.a][0]])),
             "c": new_instance(self.rng.choice(self.descriptors), [("a", 1)]),
         }
 

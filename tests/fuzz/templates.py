@@ -29,6 +29,8 @@ SHAPES = [
     *("? and ? and ?", "not (? and ?)", "? or ? and ?", "(?, ?)", "[?, *?]", "{{'k': ?}}"),
     *("max(?, ?, key=bool)", "all(v == ? for v in ?)", "[T for T in ? if T]", "(lambda v: ?)(?)"),
     *("[frame for frame in (1, 2)] == ?", "list(zip(iter(?), iter(?)))", "? == '{{0}}\\0'"),
+    *("? == [1, 2]", "? in {{1, 'k'}}", "? not in [0, None]", "? in (?, T)", "list(?) == ['k', 0]"),
+    *("?.get('k')", "?.get(0, 2)", "?.keys()", "?.startswith('a')", "tuple(?)", "callable(?)"),
     *("[? for v in ? for w in ? if ?]", "(lambda v=?: v or ?)()"),
 ]
 LEAVES = [0, 1, 2, -1, True, 0.5, None, "k", "ab", "", (1, 2), ()]
