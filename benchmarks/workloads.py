@@ -13,6 +13,10 @@ from .subjects import Values
 ROTATION_LIMIT = 512
 RANDOM_CALLS = 2048
 
+Traffic = Literal[
+    "same", "fresh", "settled", "rotation", "random", "early miss", "late miss", "any miss"
+]
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -21,7 +25,7 @@ class Workload:
     """New locals that match the given entry."""
     at_least: float = 2
     entries: int = 1
-    traffic: Literal["same", "fresh", "rotation", "random", "early miss", "late miss"] = "same"
+    traffic: Traffic = "same"
     """Except in rotation and at random, the locals are those of the middle entry."""
     kept: tuple[str, ...] = ()
     """Locals that stay the same objects in fresh traffic."""
@@ -45,8 +49,12 @@ class Workload:
         near_miss = spoil(self.values(middle), matches[-1])
 
         timed: list[tuple[Values, int | None]]
+        untimed: list[tuple[Values, int | None]] = [(near_miss, None)]
         if self.traffic == "same":
             timed = [(examples[hit], hit)]
+        elif self.traffic == "settled":
+            timed = [(examples[hit], hit)]
+            untimed += [(self.values(middle), hit) for _ in range(32)]
         elif self.traffic == "fresh":
             kept = {name: examples[hit][name] for name in self.kept}
             pool_size = 256 if len(matches) < 200 else 32
@@ -59,9 +67,12 @@ class Workload:
             timed = [(examples[entry], entry) for entry in visited]
         elif self.traffic == "early miss":
             timed = [(spoil(self.values(middle), matches[0]), None)]
+        elif self.traffic == "any miss":
+            failing = random.Random(0).choices(matches, k=256)
+            timed = [(spoil(self.values(middle), test), None) for test in failing]
         else:
             timed = [(near_miss, None)]
-        return Scenario(examples, chains, namespace, timed, [(near_miss, None)])
+        return Scenario(examples, chains, namespace, timed, untimed)
 
 
 def symbolic_shapes(values: Values) -> Chain:
@@ -81,6 +92,12 @@ def symbolic_shapes(values: Values) -> Chain:
         Operation(mask[1], "==", key[1]),
         Match("value", heads),
     ]
+
+
+def size_bucket(values: Values) -> Chain:
+    """A bound on the size, which no hash can choose among."""
+    *others, _ = describe(values)
+    return [*others, Operation(Path("local", "size", values["size"]), "<=", values["size"])]
 
 
 def tree_of(guards: int, at_least: float = 2) -> Workload:
@@ -136,6 +153,7 @@ LAYOUTS = [
         traffic="fresh",
         kept=("model",),
     ),
+    replace(TREE_700, name="700 guards, settled after fresh copies", traffic="settled", at_least=2),
     Workload("700 guards on __slots__", lambda _: subjects.object_tree(700, subjects.SlottedBlock)),
     Workload(
         "700 guards on materialised __dict__",
@@ -161,6 +179,8 @@ MISSES = [
     replace(FIVE_GUARDS, name="5 guards, the last fails", traffic="late miss", at_least=2),
     replace(TREE_700, name="700 guards, the first fails", traffic="early miss", at_least=2),
     replace(TREE_700, name="700 guards, the last fails", traffic="late miss", at_least=2),
+    replace(FIVE_GUARDS, name="5 guards, any one fails", traffic="any miss", at_least=2),
+    replace(TREE_700, name="700 guards, any one fails", traffic="any miss", at_least=2),
     NO_ENTRY_HITS,
 ]
 
@@ -170,6 +190,9 @@ ENTRIES = [
     _rotation(64, "last", "the last guard"),
     ROTATION_64,
     _rotation(512, "last", "the last guard"),
+    Workload(
+        "8 entries differing in a bound", subjects.five_scalars, entries=8, describe=size_bucket
+    ),
     replace(ENTRIES_8, name="8 entries at random", traffic="random"),
     replace(ENTRIES_512, name="512 entries at random", traffic="random", at_least=2),
     replace(_entries(512), name="512 entries, peers try the hit first", peers_start_at_hit=True),

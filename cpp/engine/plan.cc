@@ -146,12 +146,7 @@ std::optional<Trace> RecordMiss(const Test& test, const Frame& frame, PointerHis
   if (operand.kind > Traced::kFloat || test.predicate == nullptr) return std::nullopt;
   const ReplayedCall misses = kProves<Verdict::kMiss>[operand.kind];
   if (!misses(test.predicate, operand.cell.object())) return std::nullopt;
-  const std::optional<int64_t> only = test.predicate->OnlyInteger();
-  if (only && operand.kind == Traced::kInteger) {
-    Witness(&recorder).ExpectOtherThan(operand.cell, *only);
-  } else {
-    Witness(&recorder).ExpectCall(misses, test.predicate, operand.cell);
-  }
+  Witness(&recorder).ExpectCall(misses, test.predicate, operand.cell);
   return recorder.Finish();
 }
 

@@ -92,9 +92,6 @@ class Predicate {
 
   virtual std::optional<SwitchKey> Key() const { return std::nullopt; }
 
-  // Set if it accepts this int and no other.
-  virtual std::optional<int64_t> OnlyInteger() const { return std::nullopt; }
-
   // The hash of `value` in this predicate's family, or nothing if each member must be tried. The
   // caller owns `value`. Runs no user code and leaves no error set.
   virtual std::optional<uint64_t> HashValue(PyObject* /*value*/) const { return std::nullopt; }

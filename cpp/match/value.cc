@@ -53,9 +53,6 @@ class SameValue final : public SnapshotPredicate {
       return SwitchKey{{Family::kAddress}, Mix(0, root_.object.ptr())};
     return std::nullopt;
   }
-  std::optional<int64_t> OnlyInteger() const override {
-    return root_.kind == Part::kScalar ? SmallInteger(root_.object.ptr()) : std::nullopt;
-  }
   std::optional<uint64_t> HashValue(PyObject* value) const override {
     if (root_.array) return root_.array->HashValue(value);
     return contents_.complete ? HashShallowly(value).hash : Mix(0, value);
