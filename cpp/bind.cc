@@ -220,7 +220,8 @@ void BindExprNode(py::module_& m) {
       .def(py::init<>());
   BindFinal<SyntaxExprNode, ExprNode>(m, "SyntaxExprNode", "A part of make_guard's native guard.")
       .def(py::init([](py::handle syntax, py::handle operands, py::handle callee) {
-             return new SyntaxExprNode(syntax, HeldArguments<ExprNode>("operands", operands), callee);
+             return new SyntaxExprNode(syntax, HeldArguments<ExprNode>("operands", operands),
+                                       callee);
            }),
            "syntax"_a, "operands"_a, "callee"_a = py::none());
 }

@@ -91,8 +91,8 @@ ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
   } else if (symbol == "call" && arity > 0) {
     const bool is_method = PyUnicode_Check(callee.ptr());
     spec.kind = is_method ? ExprKind::kMethodCall : ExprKind::kCall;
-    spec.payload = is_method ? NameArgument("callee", callee)
-                             : Own(CallableArgument("callee", callee).ptr());
+    spec.payload =
+        is_method ? NameArgument("callee", callee) : Own(CallableArgument("callee", callee).ptr());
   } else if (spec.op = FindRelation(symbol); spec.op != nullptr && arity == 2) {
     spec.kind = ExprKind::kOperator;
   } else {

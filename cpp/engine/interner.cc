@@ -66,8 +66,8 @@ Rc<Expr> Interner::InternTree(const ExprSpec& root) {
     if (const size_t next = path.back().operands_done++; next < spec.operands.size()) {
       const ExprSpec& operand = *spec.operands[next];
       if (operand.kind == ExprKind::kConstant) {
-        const bool by_value =
-            (spec.op != nullptr && spec.op->result != Operator::kIdentity) || (spec.kind == ExprKind::kItem && next == 1);
+        const bool by_value = (spec.op != nullptr && spec.op->result != Operator::kIdentity) ||
+                              (spec.kind == ExprKind::kItem && next == 1);
         done.push_back(InternExpr(operand, by_value, {}));
       } else if (operand.batch == batch_) {
         done.emplace_back(operand.interned);
@@ -88,11 +88,12 @@ Rc<Expr> Interner::InternTree(const ExprSpec& root) {
 
 Rc<Expr> Interner::InternExpr(const ExprSpec& spec, bool by_value, std::span<Rc<Expr>> operands) {
   PyObject* payload = spec.payload.ptr();
-  const uint64_t hash = MixOperands(
-      Mix(Mix(Mix(uint64_t(spec.kind), spec.occurrence), spec.op), by_value ? HashConstant(payload) : Mix(0, payload)),
-      operands);
+  const uint64_t hash = MixOperands(Mix(Mix(Mix(uint64_t(spec.kind), spec.occurrence), spec.op),
+                                        by_value ? HashConstant(payload) : Mix(0, payload)),
+                                    operands);
   Expr* known = exprs_.Find(hash, [&](const Expr& expr) {
-    return expr.kind == spec.kind && expr.op == spec.op && expr.by_value == by_value && expr.occurrence == spec.occurrence &&
+    return expr.kind == spec.kind && expr.op == spec.op && expr.by_value == by_value &&
+           expr.occurrence == spec.occurrence &&
            (by_value ? SameConstant(expr.payload.ptr(), payload) : expr.payload.ptr() == payload) &&
            SameOperands(expr.operands, operands);
   });

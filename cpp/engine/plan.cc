@@ -66,6 +66,7 @@ class BlockRecorder {
     block_.deferred.push_back({index, nullptr, 0});
     for (const Rc<Expr>& operand : test.operands) tracer_.SeedFrom(*operand);
     const bool raises = !operands.empty() && operands[0].kind == Traced::kAbsent;
+    block_.ended_in_miss = verdict == Verdict::kMiss && block_.deferred.size() == 1;
     if (verdict == Verdict::kMiss || raises) return kEndsPlan;
     return test.has_run_user_code || verdict == Verdict::kAskNow ? kEndsBlock : kGoesOn;
   }

@@ -31,6 +31,8 @@ struct Block {
   // The tests are [begin, begin + extents.size()).
   uint32_t begin = 0;
   std::vector<Extent> extents;
+  // The last test missed while recording, and is the only one that is deferred.
+  bool ended_in_miss = false;
 
   uint32_t end() const { return begin + extents.size(); }
 };

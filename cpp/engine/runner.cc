@@ -43,7 +43,6 @@ Evaluator& Runner::EvaluatorFor(Node& node) {
 }
 
 int Runner::PassSlowly(Node& node) {
-  EvaluatorFor(node);
   node.shortcuts.PinAfreshIfDue(node.tests, node.begin, frame_);
   const Rc<Plan> plan = node.shortcuts.plan();
   uint32_t next = node.begin;
@@ -67,8 +66,13 @@ int Runner::PassAfterFailure(Node& node, uint32_t failed_fact) {
 int Runner::PassBlock(Node& node, const Block& block) {
   const uint32_t failed_fact = block.trace.Replay(&frame_);
   if (failed_fact != Trace::kHeld) return Recover(node, block, failed_fact);
+  if (const uint32_t last = block.end() - 1;
+      block.ended_in_miss &&
+      FailureIsMiss(block.extents.back(), *node.tests[last], block.trace.size())) {
+    return Missed(node, last);
+  }
   // The registers only borrow, so everything is taken from them before any foreign code runs.
-  Evaluator& evaluator = workspace_->evaluator;
+  Evaluator& evaluator = EvaluatorFor(node);
   const size_t first_seed = evaluator.held_count();
   for (const Tracer::Seed& seed : block.seeds) {
     evaluator.Hold(Cell(Replayed(seed.cell), 0).object(), seed.expr);

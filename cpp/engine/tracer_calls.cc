@@ -93,7 +93,8 @@ Traced Tracer::IsInstance(const Traced& value, const Traced& class_info) {
     if (candidate.kind != Traced::kObject) return {};
     witness_.ExpectType(witness_.Pin(candidate.cell));
     const Verdict verdict = ProveInstance(witness_, value.cell, candidate.cell.object());
-    if (verdict != Verdict::kMiss) return verdict == Verdict::kHit ? Traced::Boolean(true) : Traced();
+    if (verdict != Verdict::kMiss)
+      return verdict == Verdict::kHit ? Traced::Boolean(true) : Traced();
   }
   return Traced::Boolean(false);
 }

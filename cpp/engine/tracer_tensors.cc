@@ -87,7 +87,8 @@ Traced Tracer::TorchMethod(Cell tensor, PyObject* name, Operands arguments) {
   if (!arguments.empty()) return {};
   if (IsNamed(name, "dim")) return Traced::Integer(memory.ExpectRank(witness_));
   if (IsNamed(name, "numel")) return {Traced::kInteger, memory.FollowTorchElementCount(witness_)};
-  if (IsNamed(name, "is_contiguous")) return Traced::Boolean(memory.ExpectTorchContiguous(witness_));
+  if (IsNamed(name, "is_contiguous"))
+    return Traced::Boolean(memory.ExpectTorchContiguous(witness_));
   return {};
 }
 

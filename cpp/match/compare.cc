@@ -120,7 +120,8 @@ Verdict ProveSet(Witness witness, const Snapshot& snapshot, const Part& part, Ce
   if (!PyAnySet_CheckExact(value.object())) return Verdict::kAskNow;
   if (witness.recording()) {
     // Equal sets mostly keep their members in the same slots, but need not.
-    if (witness.SeemsSteady(HashOfSlots(value.object())) && ProveByStoredHashes(Witness(), snapshot, part, value)) {
+    if (witness.SeemsSteady(HashOfSlots(value.object())) &&
+        ProveByStoredHashes(Witness(), snapshot, part, value)) {
       return HitIf(ProveByStoredHashes(witness, snapshot, part, value));
     }
     const auto context = std::make_shared<Context>(&snapshot, &part);
@@ -136,7 +137,8 @@ Verdict ProveSet(Witness witness, const Snapshot& snapshot, const Part& part, Ce
 }
 
 bool IsEqualDtype(const void* expected, PyObject* value) {
-  return CompareDtypes(static_cast<const PyArray_Descr*>(expected), AsDescr(value)) == Verdict::kHit;
+  return CompareDtypes(static_cast<const PyArray_Descr*>(expected), AsDescr(value)) ==
+         Verdict::kHit;
 }
 
 // `value` has the type of `expected`, which defines ==.
