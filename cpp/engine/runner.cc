@@ -64,7 +64,7 @@ int Runner::PassAfterFailure(Node& node, uint32_t failed_fact) {
 }
 
 int Runner::PassBlock(Node& node, const Block& block) {
-  const uint32_t failed_fact = block.trace.Replay(&frame_);
+  const uint32_t failed_fact = block.trace.view().Replay(&frame_);
   if (failed_fact != Trace::kHeld) return Recover(node, block, failed_fact);
   if (const uint32_t last = block.end() - 1;
       block.ended_in_miss &&
