@@ -5,8 +5,8 @@
 
 #include "base/ref.h"
 #include "cpython/dicts.h"
+#include "cpython/getters.h"
 #include "cpython/items.h"
-#include "cpython/properties.h"
 #include "cpython/thread_locals.h"
 #include "cpython/types.h"
 
@@ -86,7 +86,9 @@ Read ReadDescriptor(Witness witness, PyObject* descriptor, Cell object, PyTypeOb
     return gives_itself ? Read(Cell(descriptor)) : Read(Read::kUserCode);
   }
   if (is_method) return Read::kQuiet;
-  if (kind == &PyProperty_Type) return ReadProperty(witness, descriptor, object);
+  if (kind == &PyProperty_Type) {
+    return ReadThroughGetter(witness, witness.Expect(descriptor, sizeof(PyObject)), object);
+  }
   if (is_field) {
     // A descriptor can be copied into a class whose instances it does not fit.
     if (!PyType_IsSubtype(owner, PyDescr_TYPE(descriptor))) return Read::kUserCode;

@@ -1,6 +1,7 @@
 #include "cpython/scalars.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 
@@ -63,15 +64,29 @@ bool IsSameBytes(const void* context, PyObject* value) {
          AreSameBytes(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value));
 }
 
-// Pinned words replay in one run, with many loads in flight, which a call would cut in two.
+// The two neighbouring bits of a string's state that make it compact ASCII.
+uint64_t LayoutBits() {
+  PyASCIIObject string{};
+  string.state.compact = string.state.ascii = 1;
+  return WordAt(Cell(&string.state).word);
+}
+
+// A few words replay faster than a call, which would also cut a run of pinned ones in two.
 bool NoteShortString(Witness witness, Cell string) {
   PyObject* object = string.object();
-  if (!string.pinned() || !PyUnicode_IS_COMPACT_ASCII(object)) return false;
+  if (!PyUnicode_IS_COMPACT_ASCII(object)) return false;
   const size_t length = PyUnicode_GET_LENGTH(object);
   if (length > 2 * kWord) return false;
   witness.ExpectType(string);
   witness.Expect(string, offsetof(PyASCIIObject, length));
-  witness.Expect(string, offsetof(PyASCIIObject, state));
+  constexpr ptrdiff_t kState = offsetof(PyASCIIObject, state);
+  if (string.pinned()) {
+    witness.Expect(string, kState);
+  } else {
+    // Equal strings differ in the other bits, which say whether they are interned.
+    static const uint64_t layout = LayoutBits();
+    witness.ExpectBits(string, kState, std::countr_zero(layout), std::popcount(layout));
+  }
   witness.ExpectBytes(string, sizeof(PyASCIIObject), length);
   return true;
 }

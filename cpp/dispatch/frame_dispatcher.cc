@@ -31,7 +31,7 @@ py::object FrameDispatcher::Dispatch(const Frame& entering) {
 }
 
 py::object FrameDispatcher::Call(PyObject* frame, PyObject* kwargs) {
-  static AttributeGetter f_code("f_code");
+  static AttributeCache f_code("f_code");
   const py::object code = f_code.Get(frame);
   if (!code) {
     if (!ClearErrorAsMiss()) return {};

@@ -9,7 +9,7 @@ namespace {
 
 // Empty unless it is one of the interpreter's own.
 std::string_view BuiltinName(PyObject* function) {
-  for (const PyTypeObject* type : {&PyType_Type, &PyList_Type, &PyTuple_Type}) {
+  for (const PyTypeObject* type : {&PyType_Type, &PyUnicode_Type, &PyList_Type, &PyTuple_Type}) {
     if (function == Cell(type).object()) return type->tp_name;
   }
   if (!PyCFunction_CheckExact(function)) return {};
@@ -30,6 +30,7 @@ constexpr Signature kSignatures[] = {
     {"len", 1, Builtin::kLen},
     {"id", 1, Builtin::kId},
     {"callable", 1, Builtin::kCallable},
+    {"str", 1, Builtin::kStr},
     {"list", 1, Builtin::kList},
     {"tuple", 1, Builtin::kTuple},
     {"hasattr", 2, Builtin::kHasAttribute},

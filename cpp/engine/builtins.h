@@ -13,6 +13,7 @@ enum class Builtin : uint8_t {
   kLen,
   kId,
   kCallable,
+  kStr,
   kList,
   kTuple,
   kHasAttribute,

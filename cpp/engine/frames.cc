@@ -4,7 +4,7 @@
 
 #include "base/arguments.h"
 #include "base/errors.h"
-#include "cpython/attribute_getter.h"
+#include "cpython/attribute_cache.h"
 #include "cpython/attributes.h"
 #include "cpython/items.h"
 #include "engine/hook_frame.h"
@@ -15,9 +15,9 @@ namespace {
 PyObject* namespace_type = nullptr;
 
 struct ProxyAttributes {
-  AttributeGetter locals{"f_locals"};
-  AttributeGetter globals{"f_globals"};
-  AttributeGetter builtins{"f_builtins"};
+  AttributeCache locals{"f_locals"};
+  AttributeCache globals{"f_globals"};
+  AttributeCache builtins{"f_builtins"};
 };
 // Never freed, as it holds references.
 ProxyAttributes* proxy_attributes = nullptr;
@@ -35,7 +35,7 @@ void ClearAttributeError() {
 
 py::object BuiltinsOf(PyObject* frame, PyObject* globals) {
   static PyObject* const dunder = StaticName("__builtins__");
-  AttributeGetter& attribute = proxy_attributes->builtins;
+  AttributeCache& attribute = proxy_attributes->builtins;
   // Raising an AttributeError would cost more than the whole lookup.
   if (attribute.KnowsGetter(frame) || _PyType_Lookup(Py_TYPE(frame), attribute.name()) != nullptr ||
       ReadAttribute(Witness(), frame, attribute.name()).kind != Read::kAbsent) {

@@ -3,6 +3,7 @@
 
 #include "cpython/attributes.h"
 #include "cpython/dicts.h"
+#include "cpython/getters.h"
 #include "cpython/items.h"
 #include "cpython/types.h"
 #include "engine/tracer.h"
@@ -11,15 +12,26 @@
 namespace sotguard {
 namespace {
 
-// The C class whose method `object.name` is, or null.
+// The C class whose method `object.name` is, or null. Reading that has given kQuiet.
 PyTypeObject* ProveBuiltinMethod(Witness witness, Cell object, PyObject* name) {
-  if (ReadAttribute(witness, object, name).kind != Read::kQuiet) return nullptr;
   PyTypeObject* type = Py_TYPE(object.object());
   PyObject* method = FindClassAttribute(witness, type, name);
   const bool is_builtin = method != nullptr && Py_IS_TYPE(method, &PyMethodDescr_Type) &&
                           PyDescr_NAME(method) == name &&
                           PyType_IsSubtype(type, PyDescr_TYPE(method));
   return is_builtin ? PyDescr_TYPE(method) : nullptr;
+}
+
+// `str(value)`
+Read ReadText(Witness witness, Cell value) {
+  static PyObject* const dunder = StaticName("__str__");
+  PyTypeObject* type = witness.ExpectType(value);
+  if (type == &PyUnicode_Type) return value;
+  if (!ExpectUnchanged(witness, type)) return Read::kUserCode;
+  const Read text = ReadThroughGetter(witness, FindClassAttribute(witness, type, dunder), value);
+  const bool is_text =
+      text.kind == Read::kValue && witness.ExpectType(text.value) == &PyUnicode_Type;
+  return is_text ? text : Read::kUserCode;
 }
 
 // `affixes` is a string or a tuple of them.
@@ -56,6 +68,8 @@ Traced Tracer::Call(const Expr& expr, Operands arguments) {
       PyTypeObject* type = witness_.ExpectType(value.cell);
       return ExpectUnchanged(witness_, type) ? Traced::Boolean(type->tp_call != nullptr) : Traced();
     }
+    case Builtin::kStr:
+      return is_object ? Traced(ReadText(witness_, value.cell)) : Traced();
     case Builtin::kList:
     case Builtin::kTuple:
       return Collect(value, expr.builtin == Builtin::kList);
@@ -101,6 +115,11 @@ Traced Tracer::IsInstance(const Traced& value, const Traced& class_info) {
 
 Traced Tracer::CallMethod(const Traced& self, PyObject* name, Operands arguments) {
   if (self.kind != Traced::kObject || !std::ranges::all_of(arguments, &Traced::constant)) return {};
+  const Read method = ReadAttribute(witness_, self.cell, name);
+  if (method.kind == Read::kMethod && arguments.empty()) {
+    return Traced(ReadThroughGetter(witness_, method.value, method.self));
+  }
+  if (method.kind != Read::kQuiet) return {};
   const PyTypeObject* owner = ProveBuiltinMethod(witness_, self.cell, name);
   const size_t count = arguments.size();
   if (owner == &PyUnicode_Type && count == 1) {

@@ -69,7 +69,7 @@ class NativeSteps:
         make_node = self._operator(term) or _pure_call(term) or self._question(term)
         if make_node or not self.merged.isdisjoint(_exposed_operands(term)):
             return make_node
-        return _method_call(term) or _collection(term)
+        return _method_call(term) or _construction(term)
 
     def may_confuse(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> bool:
         """Whether the nodes of a comparison's operands could give one object in place of two."""
@@ -172,9 +172,9 @@ def _method_call(term: Applied) -> MakeNode | None:
     return None
 
 
-def _collection(term: Applied) -> MakeNode | None:
+def _construction(term: Applied) -> MakeNode | None:
     match _positional_call(term):
-        case [Named(value=function), value] if function is list or function is tuple:
+        case [Named(value=function), value] if any(function is f for f in (list, tuple, str)):
             return _syntax("call", [value], function)
     match term.operation.syntax:
         case ast.Tuple(items) | ast.List(items) if _any_starred(items):

@@ -1,4 +1,4 @@
-#include "cpython/attribute_getter.h"
+#include "cpython/attribute_cache.h"
 
 #include "cpython/attributes.h"
 
@@ -10,13 +10,13 @@ constexpr uint32_t kSlowGetsPerRecording = 256;
 
 }  // namespace
 
-py::object AttributeGetter::GetAndLearn(PyObject* object) {
+py::object AttributeCache::GetAndLearn(PyObject* object) {
   LearnGetter(Py_TYPE(object));
   if (++slow_gets_ % kSlowGetsPerRecording == 0) LearnStorage(object);
   return Steal(PyObject_GetAttr(object, name_));
 }
 
-void AttributeGetter::LearnGetter(PyTypeObject* type) {
+void AttributeCache::LearnGetter(PyTypeObject* type) {
   if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) || type->tp_dictoffset != 0 ||
       type->tp_getattro != PyObject_GenericGetAttr) {
     return;
@@ -30,7 +30,7 @@ void AttributeGetter::LearnGetter(PyTypeObject* type) {
   closure_ = definition.closure;
 }
 
-void AttributeGetter::LearnStorage(PyObject* object) {
+void AttributeCache::LearnStorage(PyObject* object) {
   history_.StartRecording(false);
   Recorder recorder(history_);
   const Read read = ReadAttribute(Witness(&recorder), Recorder::Root(object), name_);

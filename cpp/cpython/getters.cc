@@ -1,4 +1,4 @@
-#include "cpython/properties.h"
+#include "cpython/getters.h"
 
 #include <opcode.h>
 
@@ -37,7 +37,7 @@ std::optional<AttributePath> DecodePath(PyCodeObject* code) {
   const uint8_t* const end = unit + Py_SIZE(bytes.ptr());
   uint8_t argument = 0;
   const auto take = [&](uint8_t opcode) {
-    while (unit < end && *unit == CACHE) unit += 2;
+    while (unit < end && (*unit == CACHE || *unit == NOP)) unit += 2;
     if (unit >= end || *unit != opcode) return false;
     argument = unit[1];
     unit += 2;
@@ -68,9 +68,8 @@ bool ExpectAlive(Witness witness, PyObject* code) {
 
 }  // namespace
 
-Read ReadProperty(Witness witness, PyObject* property, Cell object) {
+Read ReadThroughGetter(Witness witness, Cell getter, Cell object) {
   static int nested = 0;
-  const Cell getter = witness.Expect(property, sizeof(PyObject));
   if (!getter || witness.ExpectType(getter) != &PyFunction_Type) return Read::kUserCode;
   const Cell code = witness.Expect(getter, offsetof(PyFunctionObject, func_code));
   const std::optional<AttributePath> path = DecodePath(code.as<PyCodeObject>());

@@ -1,7 +1,8 @@
-"""A property that only returns an attribute is read in place, and any other is called."""
+"""A property or method that only returns an attribute is read in place, and any other is called."""
 
 import gc
 import weakref
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 
 import pytest
@@ -104,6 +105,35 @@ def test_a_subclass_of_property_is_called():
 
     owner = type("C", (), {"rows": Doubling(lambda self: self.three), "three": 3})()
     assert warm_lookup(tree_on("rows"), {"x": owner}) is None
+
+
+@pytest.mark.parametrize("template", ["{}.label() == 'a'", "str({}) == 'a'"])
+def test_methods(template):
+    class Tile:
+        def label(self):
+            try:
+                return self.name
+            except AttributeError:
+                return "a"
+
+        __str__ = label
+
+    source = sg.StringifiedExpression("frame.f_locals['x']", [], {})
+    guard, tile = sg.make_guard([sg.StringifiedExpression(template, [source], {})]), Tile()
+    for name in ["a", "b", "a", None, "a", 1]:
+        vars(tile).update(name=name) if name else vars(tile).clear()
+        assert {guard({"x": tile}) for _ in range(50)} == {name in ["a", None]}
+    tile.name = "a"
+    assert all(guard({"x": tile}) for _ in range(50))
+    Tile.label = Tile.__str__ = lambda self: "b"
+    assert not guard({"x": tile})
+
+
+def test_paths_whose_text_is_cached_or_not():
+    tree = sg.GuardTree(sg.guards_for({"x": PurePosixPath(name)}) for name in "ab")
+    for turn in range(200):
+        path = PurePosixPath("abc"[turn % 3])
+        assert warm_lookup(tree, {"x": path}) == [0, 1, None][turn % 3]
 
 
 def test_the_getter_is_not_kept_alive():

@@ -8,9 +8,9 @@ namespace sotguard {
 
 // It remembers a C type's getter, as those of frames have, or else where the value was stored.
 // Finding either takes longer than the rest of a short lookup.
-class AttributeGetter {
+class AttributeCache {
  public:
-  explicit AttributeGetter(const char* name) : name_(StaticName(name)) {}
+  explicit AttributeCache(const char* name) : name_(StaticName(name)) {}
 
   PyObject* name() const { return name_; }
   bool KnowsGetter(PyObject* object) const { return Py_IS_TYPE(object, type_); }
