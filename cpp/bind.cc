@@ -3,6 +3,7 @@
 
 #include "bind_support.h"
 #include "cpython/attributes.h"
+#include "cpython/scalars.h"
 #include "cpython/supported.h"
 #include "engine/frames.h"
 #include "engine/hook_frame.h"
@@ -223,7 +224,13 @@ void BindExprNode(py::module_& m) {
              return new SyntaxExprNode(syntax, HeldArguments<ExprNode>("operands", operands),
                                        callee);
            }),
-           "syntax"_a, "operands"_a, "callee"_a = py::none());
+           "syntax"_a, "operands"_a, "callee"_a = py::none())
+      .def_static(
+          "apart",
+          [](py::handle node) {
+            return std::make_unique<SyntaxExprNode>(*Operand("node", node).pointer);
+          },
+          "node"_a, "A copy whose value the engine shares with no other node.");
 }
 
 // `make` takes one handle for each of `arguments`, then the continuation.
@@ -385,6 +392,7 @@ PYBIND11_MODULE(checked_core, module) {
   using namespace sotguard;
   if (!CheckInterpreter()) throw py::error_already_set();
   ImportNumPy();
+  InitScalars();
   InitAttributeReader();
   InitFrames();
   InitHookFrameType();

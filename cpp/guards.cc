@@ -54,11 +54,16 @@ class AllOf final : public Predicate {
   std::vector<Held<GuardBase>> members;
 };
 
-const Operator* OperatorArgument(const py::object& symbol, size_t arity) {
+// Empty if the string has no UTF-8 form.
+std::string_view TextOf(py::handle string) {
   Py_ssize_t size = 0;
-  const char* text = PyUnicode_AsUTF8AndSize(symbol.ptr(), &size);
+  const char* text = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
   if (text == nullptr) PyErr_Clear();
-  const std::string_view view = text != nullptr ? std::string_view(text, size) : "";
+  return text != nullptr ? std::string_view(text, size) : "";
+}
+
+const Operator* OperatorArgument(const py::object& symbol, size_t arity) {
+  const std::string_view view = TextOf(symbol);
   const Operator* op = arity == 2 ? FindBinaryOperator(view) : FindUnaryOperator(view);
   if (op == nullptr) {
     throw py::value_error("op " + std::string(py::repr(symbol)) + " is not a known " +
@@ -78,12 +83,16 @@ ExprSpec PlainSpec(ExprKind kind, const py::object& name, py::handle value, size
   return spec;
 }
 
-ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
+ExprSpec OwnOccurrence(ExprSpec spec) {
   static uint64_t occurrences = 0;
-  const std::string text = py::repr(NameArgument("syntax", syntax));
-  const std::string symbol = text.substr(1, text.size() - 2);
-  ExprSpec spec;
   spec.occurrence = ++occurrences;
+  return spec;
+}
+
+ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
+  if (!PyUnicode_Check(syntax.ptr())) RejectType("syntax", "a str", syntax);
+  const std::string_view symbol = TextOf(syntax);
+  ExprSpec spec;
   if (symbol == "or" || symbol == "and") {
     spec.kind = symbol == "or" ? ExprKind::kAny : ExprKind::kAll;
   } else if (symbol == "tuple") {
@@ -96,7 +105,8 @@ ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
   } else if (spec.op = FindRelation(symbol); spec.op != nullptr && arity == 2) {
     spec.kind = ExprKind::kOperator;
   } else {
-    throw py::value_error("syntax " + text + " is unknown, or takes other operands");
+    throw py::value_error("syntax " + std::string(py::repr(syntax)) +
+                          " is unknown, or takes other operands");
   }
   return spec;
 }
@@ -205,6 +215,11 @@ ExprNodeBase::ExprNodeBase(ExprSpec spec, py::object name, const ExprNodes& oper
   if (depth_ > kMaxDepth) throw py::value_error("the expression is more than 10,000 deep");
 }
 
+ExprNodeBase::ExprNodeBase(const ExprNodeBase& original, Apart /*tag*/)
+    : spec_(OwnOccurrence(original.spec_)), operands_(original.operands_), depth_(original.depth_) {
+  spec_.batch = 0;
+}
+
 ExprNodeBase::~ExprNodeBase() {
   for (py::object& operand : operands_) DropFlat(std::move(operand));
   DropFlat(std::move(spec_.payload));
@@ -264,8 +279,7 @@ CallExprNode::CallExprNode(py::handle func, const ExprNodes& args)
 FrameExprNode::FrameExprNode() : ExprNodeBase(ExprKind::kFrame, {}, {}, {}) {}
 
 SyntaxExprNode::SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee)
-    : ExprNodeBase(SyntaxSpec(syntax, operands.size(), callee), NameArgument("syntax", syntax),
-                   operands) {}
+    : ExprNodeBase(OwnOccurrence(SyntaxSpec(syntax, operands.size(), callee)), {}, operands) {}
 
 GuardNodeBase::GuardNodeBase(Held<GuardBase> guard, const ExprNodes& exprs, size_t operand_count,
                              Continuation continuation)

@@ -170,6 +170,8 @@ class ExprNodeBase {
 
  protected:
   ExprNodeBase(ExprKind kind, const py::object& name, py::handle value, const ExprNodes& operands);
+  struct Apart {};
+  ExprNodeBase(const ExprNodeBase& original, Apart tag);
   // `spec` has no operands yet.
   ExprNodeBase(ExprSpec spec, py::object name, const ExprNodes& operands);
 
@@ -229,6 +231,8 @@ struct FrameExprNode : ExprNodeBase {
 // name of the first operand's method as `callee`. The engine never takes two such nodes for one.
 struct SyntaxExprNode : ExprNodeBase {
   SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee);
+  // Means what `original` does.
+  explicit SyntaxExprNode(const ExprNode& original) : ExprNodeBase(original, Apart()) {}
 };
 
 class GuardNodeBase;

@@ -24,6 +24,7 @@ NAMES = {
     "NAN": NAN,
     "WORDS": ("cuda", "cpu"),
     "LISTED": ["cuda", 2],
+    "TABLE": {"cuda": 0, 2: 0, Color.RED: 0},
     "FROZEN": frozenset({"cuda", 2}),
 }
 
@@ -58,16 +59,14 @@ def python_answer(template, value, names=NAMES):
 
 def assert_agrees(template, values, names=NAMES):
     """Each value meets the replay of each other one, in the template and in its negation."""
-    seen = set()
+    assert {python_answer(template, value, names) for value in values} == {False, True}
     for text in [template, f"not ({template})"]:
         expected = [python_answer(text, value, names) for value in values]
-        seen.update(expected)
         for warm, warm_answer in zip(values, expected, strict=True):
             for probe, answer in zip(values, expected, strict=True):
                 guard = guard_of(text, names)
                 assert {guard({"x": warm}) for _ in range(5)} == {warm_answer}, (text, warm)
                 assert guard({"x": probe}) is answer, (text, warm, probe)
-    assert seen == {False, True}
 
 
 SCALARS = [None, 0, 2, 2.0, True, NAN, "", "cuda", "cuda:0", Shouting("CUDA"), Color.RED, [2]]
@@ -99,6 +98,11 @@ ARRAYS = [
         "{0} in {{'cuda', 2}}",
         "{0} in WORDS or {0} in LISTED",
         "{0} in FROZEN",
+        "{0} in TABLE",
+        "0 < {0} < 3",
+        "getattr({0}, 'real', None) is None",
+        "getattr({0}, 'name', 2) == 2",
+        "str({0}) == 'cuda'",
         "{0} in (NAN, Color.RED)",
         "len({0}) in (1, 4)",
         "{0} in 'cuda:1'",
@@ -154,8 +158,9 @@ SHAPE_TEMPLATES = [
     "{0}.shape != [2, 3]",
     "list({0}.shape) == [2, 3]",
     "{0}.shape[1:] == (3,)",
-    "{0}.shape[::-1] == [3, 2] or {0}.shape[-1:][0] == 2",
+    "{0}.shape[::-1] == [3, 2] or {0}.shape[:1][0] == 5",
     "2 in {0}.shape",
+    "{0}.shape[len({0}.shape) - 1] == 3",
     "hasattr({0}, 'shape')",
 ]
 
@@ -166,6 +171,7 @@ SHAPE_TEMPLATES = [
         *SHAPE_TEMPLATES,
         "{0}.strides[:1] == (12,)",
         "{0}.dtype == np.float32",
+        "{0}.dtype.kind in 'fc' and {0}.dtype.itemsize == 4",
         "np.int64 != {0}.dtype",
         "{0}.dtype in (np.float64, np.float32)",
         "isinstance({0}, np.ndarray) and {0}.ndim in (0, 1)",
@@ -192,6 +198,8 @@ def test_paddle_shapes(template):
         "{0}.stride() == (3, 1)",
         "{0}.stride(1) in (0, 1)",
         "{0}.numel() == 6",
+        "{0}.is_cuda or {0}.storage_offset() == 0",
+        "{0}.device == plain.device",
         "{0}.is_contiguous()",
         "{0}.dtype is torch.float32",
         "{0}.dtype in (torch.half, torch.int8)",
@@ -210,10 +218,10 @@ def test_torch_tensors(template):
     shadowed.is_contiguous = shadowed.numel = lambda: 0
     tensors = [
         *[plain, shadowed, plain.half(), plain.to("meta"), torch.ones(3, 2).t(), torch.ones(())],
-        *[torch.ones(1, 1, 1, 1, 2, 3), torch.ones(5, 3).as_subclass(Padded)],
+        *[plain[1:], torch.ones(1, 1, 1, 1, 2, 3), torch.ones(5, 3).as_subclass(Padded)],
         *[plain.to_sparse(), plain.to_sparse_csr(), plain.to_mkldnn(), None],
     ]
-    assert_agrees(template, tensors, {"torch": torch})
+    assert_agrees(template, tensors, {"torch": torch, "plain": plain})
 
 
 @pytest.mark.parametrize(
@@ -233,6 +241,20 @@ def test_a_value_that_changes_in_place(template, value, change):
     assert all(guard(frame) for _ in range(WARM_UP))
     change(value)
     assert not guard(frame)
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["{0} is None or not {0}.ndim < 2", "1 < {0}.ndim < 3", "list({0}.shape[1:]) == [3]"],
+)
+def test_no_python_runs(template):
+    guard, frame, calls = guard_of(template), {"x": np.ones((2, 3))}, []
+    previous = sg.set_eval_frame(calls.append)
+    try:
+        hit = guard(frame)
+    finally:
+        sg.set_eval_frame(previous)
+    assert (hit, calls) == (True, [])
 
 
 def test_a_class_that_changes():
@@ -282,3 +304,17 @@ def test_a_list_in_the_source_cannot_be_changed_by_what_it_is_compared_with():
 def test_many_alternatives_do_not_nest():
     guard = guard_of(" or ".join(f"{{0}} == {number}" for number in range(11_000)))
     assert [guard({"x": x}) for x in [10_999] * 5 + [11_000]] == [True] * 5 + [False]
+
+
+@pytest.mark.parametrize("template", ["{}.is_contiguous()", "{}.dim() == 2", "{}.shape[0] == 2"])
+def test_a_torch_function_mode_is_obeyed(template):
+    torch = pytest.importorskip("torch")
+
+    class Denying(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return ()
+
+    guard, frame = guard_of(template), {"x": torch.ones(2, 3)}
+    assert all(guard(frame) for _ in range(WARM_UP))
+    with Denying():
+        assert not any(guard(frame) for _ in range(WARM_UP))

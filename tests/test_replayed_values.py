@@ -235,3 +235,13 @@ def test_torch_devices_as_values():
         hits = WarmGuard(guard)
         assert [name for name in names * 2 if hits(torch.device(name))] == [own, own]
         assert guard.expected == torch.device(own)
+
+
+def test_deeply_nested_sets_take_linear_time():
+    def nested():
+        value = np.dtype([(("title", "name"), "f4")])
+        for _ in range(100):
+            value = frozenset([value])
+        return value
+
+    assert WarmGuard(sg.ValueMatchGuard(nested()))(nested())

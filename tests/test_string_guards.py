@@ -544,9 +544,7 @@ def test_deep_sub_expressions(mode):
     assert sg.make_guard(skipped_then_needed, mode)({"x": 1, "y": 0})
 
 
-@pytest.mark.parametrize(
-    "template", ["abs({0})", "max({1}.real, {0})", "({0} + {1}.real).conjugate()"]
-)
+@pytest.mark.parametrize("template", ["abs({0})", "max({1}.real, {0})", "abs({0} + {1}.real)"])
 def test_nested_python_calls_are_compiled_once(monkeypatch, template):
     sources = []
     monkeypatch.setattr(

@@ -1,17 +1,23 @@
 #include "cpython/scalars.h"
 
+#include <pybind11/pybind11.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdlib>
 
 #include "base/hash.h"
+#include "base/ref.h"
 
 namespace sotguard {
 namespace {
 
 constexpr ptrdiff_t kIntegerSizeOffset = sizeof(PyObject);
 constexpr ptrdiff_t kDigitsOffset = kIntegerSizeOffset + sizeof(Py_ssize_t);
+
+// Under `python -b`, and a warning runs Python code.
+bool comparing_bytes_warns = true;
 
 // The sign and digit count, as one word.
 uintptr_t IntegerHeader(Cell value) {
@@ -95,8 +101,8 @@ bool IsPlainKeyWithin(PyObject* value, int& budget) {
   if (--budget < 0) return false;
   if (!PyTuple_CheckExact(value)) {
     return PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
-           PyBytes_CheckExact(value) || PyBool_Check(value) || value == Py_None ||
-           PyType_CheckExact(value) || PyFunction_Check(value);
+           (PyBytes_CheckExact(value) && !comparing_bytes_warns) || PyBool_Check(value) ||
+           value == Py_None || PyType_CheckExact(value) || PyFunction_Check(value);
   }
   for (Py_ssize_t i = 0; i < Py_SIZE(value); ++i) {
     if (!IsPlainKeyWithin(PyTuple_GET_ITEM(value, i), budget)) return false;
@@ -105,13 +111,22 @@ bool IsPlainKeyWithin(PyObject* value, int& budget) {
 }
 
 bool IsEqualKey(const void* expected, PyObject* value) {
-  if (!IsPlainKey(value)) return false;
-  const int equal = PyObject_RichCompareBool(value, Cell(expected).object(), Py_EQ);
-  if (equal < 0) PyErr_Clear();  // Tuples at the recursion limit.
-  return equal > 0;
+  PyObject* key = Cell(expected).object();
+  return value == key || (IsPlainKey(value) && ComparePlainKeys(value, key) == true);
 }
 
 }  // namespace
+
+void InitScalars() {
+  comparing_bytes_warns = py::bool_(Import("sys").attr("flags").attr("bytes_warning"));
+}
+
+std::optional<bool> ComparePlainKeys(PyObject* first, PyObject* second) {
+  const py::object answer = Steal(PyObject_RichCompare(first, second, Py_EQ));
+  if (answer) return answer.ptr() == Py_True;
+  PyErr_Clear();  // Tuples at the recursion limit.
+  return std::nullopt;
+}
 
 [[gnu::flatten]] bool IsSameScalar(const void* expected, PyObject* value) {
   if (PyUnicode_CheckExact(Cell(expected).object())) return IsSameString(expected, value);

@@ -7,6 +7,9 @@
 
 namespace sotguard {
 
+// Called once, before any comparison.
+void InitScalars();
+
 // Most guarded text is a word or two, for which calling memcmp takes longer than comparing. The
 // eight bytes before the end of each must be readable, as they are behind an object's header.
 inline bool AreSameBytes(const void* first, const void* second, size_t size) {
@@ -30,6 +33,8 @@ inline bool ProveSameScalar(Witness witness, Cell value, PyObject* expected) {
 
 // Whether hashing `value` and comparing it with another such value stays inside CPython.
 bool IsPlainKey(PyObject* value);
+// `first == second` for two of those, or nothing if it raises.
+std::optional<bool> ComparePlainKeys(PyObject* first, PyObject* second);
 
 // Whether `value` is a plain key equal to the plain key `expected`, which outlives the trace.
 bool ProveEqualKey(Witness witness, Cell value, PyObject* expected);

@@ -2,7 +2,7 @@
 
 #include "base/arguments.h"
 #include "base/errors.h"
-#include "cpython/attributes.h"
+#include "cpython/attribute_cache.h"
 #include "cpython/types.h"
 #include "engine/frames.h"
 #include "engine/hook_frame.h"

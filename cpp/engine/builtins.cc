@@ -34,6 +34,7 @@ constexpr Signature kSignatures[] = {
     {"list", 1, Builtin::kList},
     {"tuple", 1, Builtin::kTuple},
     {"hasattr", 2, Builtin::kHasAttribute},
+    {"getattr", 3, Builtin::kAttributeOrDefault},
     {"isinstance", 2, Builtin::kIsInstance},
 };
 

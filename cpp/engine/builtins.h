@@ -17,6 +17,7 @@ enum class Builtin : uint8_t {
   kList,
   kTuple,
   kHasAttribute,
+  kAttributeOrDefault,
   kIsInstance,
 };
 

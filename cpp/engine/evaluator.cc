@@ -47,7 +47,9 @@ py::object Call(const Expr& call, std::span<const Cell> operands) {
   PyObject** arguments = many.empty() ? few.data() : many.data();
   std::ranges::transform(operands, arguments, [](Cell operand) { return operand.object(); });
   const bool is_method = call.kind == ExprKind::kMethodCall;
-  if ((is_method || call.builtin == Builtin::kHasAttribute) && !LearnIfTensor(arguments[0])) {
+  const bool reads_attribute = is_method || call.builtin == Builtin::kHasAttribute ||
+                               call.builtin == Builtin::kAttributeOrDefault;
+  if (reads_attribute && !LearnIfTensor(arguments[0])) {
     return {};
   }
   if (Py_EnterRecursiveCall(" in a CallExprNode") != 0) return {};
@@ -178,9 +180,10 @@ py::object Evaluator::Step(const Expr& expr, std::span<const Cell> operands, boo
   return value;
 }
 
-std::optional<py::object> Evaluator::ShortCircuit(const Expr& junction) const {
+std::optional<py::object> Evaluator::ShortCircuit(const Expr& junction, bool is_last) {
   const int truth = TestTruth(values_.back().object());
   if (truth == int{junction.kind == ExprKind::kAll}) return std::nullopt;
+  skipped_operand_ |= !is_last;
   return truth < 0 ? py::object() : Own(truth != 0 ? Py_True : Py_False);
 }
 
@@ -192,7 +195,7 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
     Expr& expr = *path_.back().expr;
     const size_t done = path_.back().operands_done++;
     std::optional<py::object> settled;
-    if (done > 0 && IsJunction(expr)) settled = ShortCircuit(expr);
+    if (done > 0 && IsJunction(expr)) settled = ShortCircuit(expr, done == expr.operands.size());
     if (!settled && done < expr.operands.size()) {
       Expr& operand = *expr.operands[done];
       if (operand.kind == ExprKind::kConstant) {
@@ -220,6 +223,7 @@ PyObject* Evaluator::Evaluate(Expr& root, bool raises) {
 
 int Evaluator::Run(Test& test) {
   test_epoch_ = user_code_epoch;
+  skipped_operand_ = false;
   int answer = 1;
   operands_.clear();
   for (const Rc<Expr>& operand : test.operands) {
@@ -231,7 +235,7 @@ int Evaluator::Run(Test& test) {
     operands_.push_back(last_operand_);
   }
   if (answer == 1 && test.predicate != nullptr) answer = test.predicate->TestAll(operands_);
-  if (test_epoch_ != user_code_epoch) test.has_run_user_code = true;
+  if (test_epoch_ != user_code_epoch || skipped_operand_) test.may_run_user_code = true;
   return ErrorAsMiss(answer);
 }
 

@@ -55,13 +55,14 @@ class Evaluator {
            (expr.epoch == user_code_epoch || (expr.ran_user_code && expr.epoch > test_epoch_));
   }
   // The junction's value, if its last operand so far settles it or fails. Null for a failure.
-  std::optional<py::object> ShortCircuit(const Expr& junction) const;
+  std::optional<py::object> ShortCircuit(const Expr& junction, bool is_last);
   py::object Step(const Expr& expr, std::span<const Cell> operands, bool raises) const;
 
   const Frame* frame_ = nullptr;
   uint64_t id_ = 0;
   // When the current test began.
   uint64_t test_epoch_ = 0;
+  bool skipped_operand_ = false;
   PyObject* last_operand_ = nullptr;
   std::vector<py::object> held_;
   std::vector<Visit> path_;

@@ -96,7 +96,8 @@ struct Test : Counted {
   const Predicate* predicate = nullptr;
   py::object owner;
   std::vector<Rc<Expr>> operands;
-  bool has_run_user_code = false;
+  // It has, or has skipped an operand that might.
+  bool may_run_user_code = false;
 
   Rc<Interner> interner;
   uint64_t hash = 0;

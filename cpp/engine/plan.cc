@@ -68,7 +68,7 @@ class BlockRecorder {
     const bool raises = !operands.empty() && operands[0].kind == Traced::kAbsent;
     block_.ended_in_miss = verdict == Verdict::kMiss && block_.deferred.size() == 1;
     if (verdict == Verdict::kMiss || raises) return kEndsPlan;
-    return test.has_run_user_code || verdict == Verdict::kAskNow ? kEndsBlock : kGoesOn;
+    return test.may_run_user_code || verdict == Verdict::kAskNow ? kEndsBlock : kGoesOn;
   }
 
   Block Finish() {

@@ -73,8 +73,8 @@ void Shortcuts::NoteMiss(std::span<const Rc<Test>> tests, uint32_t position, con
     known.misses = 0;
     known.recordings = std::min(known.recordings + 1, kMostDoublings);
     // User code in an earlier test may be what sets this one's value up.
-    const auto has_run_user_code = [](const Rc<Test>& test) { return test->has_run_user_code; };
-    if (std::any_of(tests.begin(), tests.begin() + position, has_run_user_code)) return;
+    const auto may_run_user_code = [](const Rc<Test>& test) { return test->may_run_user_code; };
+    if (std::any_of(tests.begin(), tests.begin() + position, may_run_user_code)) return;
     known.history.StartRecording(known.recordings >= kFailuresBeforePinningNothing);
     known.trace = RecordMiss(*tests[position], frame, known.history);
     if (!known.trace) return;

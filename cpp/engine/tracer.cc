@@ -86,8 +86,8 @@ Traced Tracer::Step(const Expr& expr, Operands operands) {
       return Attribute(operands[0], payload);
     case ExprKind::kItem:
       if (PyObject* key = operands[1].constant_object();
-          key != nullptr && (operands[0].kind != Traced::kObject || PySlice_Check(key))) {
-        return Subscript(operands[0], key);
+          operands[0].kind != Traced::kObject || (key != nullptr && PySlice_Check(key))) {
+        return Subscript(operands[0], operands[1]);
       }
       return StepFromObjects(expr, operands);
     case ExprKind::kOperator:
@@ -125,6 +125,7 @@ Traced Tracer::Attribute(const Traced& owner, PyObject* name) {
   if (owner.kind == Traced::kFlags) return ArrayFlag(owner.cell, name);
   if (owner.kind == Traced::kDevice) return DeviceField(owner.cell, name);
   if (owner.kind != Traced::kObject) return {};
+  if (const Traced field = DtypeField(owner.cell, name); field.is_known()) return field;
   if (const TensorMemory tensor = TensorMemory::Open(witness_, owner.cell)) {
     const Traced field = TensorField(tensor, owner.cell, name);
     if (field.kind != Traced::kOpaque) return field;

@@ -139,7 +139,7 @@ class Tracer {
   // Null unless it is a short tuple or list.
   const TracedSequence* AsSequence(const Traced& value);
   Traced Collect(const Traced& iterable, bool into_list);
-  Traced Subscript(const Traced& sequence, PyObject* constant_key);
+  Traced Subscript(const Traced& sequence, const Traced& key);
   std::optional<bool> AreEqualSequences(const Traced& left, const Traced& right);
   std::optional<bool> SequenceHas(const Traced& sequence, const Traced& item);
 
@@ -152,6 +152,7 @@ class Tracer {
   // In tracer_tensors.cc.
   Traced TensorField(const TensorMemory& tensor, Cell object, PyObject* name);
   Traced ArrayFlag(Cell array, PyObject* name);
+  Traced DtypeField(Cell dtype, PyObject* name);
   Traced DeviceField(Cell tensor, PyObject* name);
   Traced TorchMethod(Cell tensor, PyObject* name, Operands arguments);
   // Of a kShape or a kStrides.

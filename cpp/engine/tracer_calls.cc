@@ -73,13 +73,16 @@ Traced Tracer::Call(const Expr& expr, Operands arguments) {
     case Builtin::kList:
     case Builtin::kTuple:
       return Collect(value, expr.builtin == Builtin::kList);
-    case Builtin::kHasAttribute: {
+    case Builtin::kHasAttribute:
+    case Builtin::kAttributeOrDefault: {
       PyObject* name = arguments[1].constant_object();
       if (name == nullptr || !PyUnicode_CheckExact(name) || !PyUnicode_CHECK_INTERNED(name)) {
         return {};
       }
       const Traced attribute = Attribute(value, name);
-      return attribute.kind == Traced::kOpaque ? attribute : Traced::Boolean(attribute.is_known());
+      if (attribute.kind == Traced::kOpaque) return {};
+      if (expr.builtin == Builtin::kHasAttribute) return Traced::Boolean(attribute.is_known());
+      return attribute.is_known() ? attribute : arguments[2];
     }
     case Builtin::kIsInstance:
       return IsInstance(value, arguments[1]);

@@ -32,11 +32,8 @@ std::optional<bool> AreEqual(PyObject* a, PyObject* b) {
       Py_TYPE(b)->tp_richcompare == PyBaseObject_Type.tp_richcompare) {
     return a == b;
   }
-  if (IsPlainKey(a) && IsPlainKey(b)) {
-    const py::object answer = Steal(PyObject_RichCompare(a, b, Py_EQ));
-    if (answer) return answer.ptr() == Py_True;
-    PyErr_Clear();  // Tuples at the recursion limit.
-  } else if (PyArray_DescrCheck(a) && PyArray_DescrCheck(b)) {
+  if (IsPlainKey(a) && IsPlainKey(b)) return ComparePlainKeys(a, b);
+  if (PyArray_DescrCheck(a) && PyArray_DescrCheck(b)) {
     const Verdict verdict = CompareDtypes(AsDescr(a), AsDescr(b));
     if (verdict <= Verdict::kHit) return verdict == Verdict::kHit;
   }
@@ -54,6 +51,10 @@ std::optional<bool> IsIn(PyObject* item, PyObject* container) {
     const int found = PyUnicode_Contains(container, item);
     if (found >= 0) return found != 0;
     PyErr_Clear();
+  }
+  if (PyDict_CheckExact(container)) {
+    const Read read = ReadMembership(Witness(), container, item);
+    if (read.kind <= Read::kAbsent) return read.kind == Read::kValue;
   }
   if (!PyTuple_CheckExact(container) && !PyList_CheckExact(container)) return std::nullopt;
   for (PyObject* member : std::span(PySequence_Fast_ITEMS(container), Py_SIZE(container))) {
@@ -169,6 +170,12 @@ Traced Tracer::Arithmetic(const Operator& op, Operands operands) {
 }
 
 Traced Tracer::Equality(Traced left, Traced right, bool negated) {
+  if (left.kind == Traced::kDevice && right.kind == Traced::kDevice) {
+    const auto device = [&](Cell tensor) {
+      return TensorMemory::Open(witness_, tensor).ExpectTorchDevice(witness_);
+    };
+    return NegatedIf(negated, device(left.cell) == device(right.cell));
+  }
   left = TextAsObject(left);
   right = TextAsObject(right);
   if (left.kind == Traced::kObject && right.kind == Traced::kObject) {

@@ -67,8 +67,11 @@ Traced Tracer::Collect(const Traced& iterable, bool into_list) {
   return NewSequence(std::move(collected));
 }
 
-Traced Tracer::Subscript(const Traced& sequence, PyObject* constant_key) {
-  const std::optional<int64_t> index = SmallInteger(constant_key);
+Traced Tracer::Subscript(const Traced& sequence, const Traced& key) {
+  PyObject* constant_key = key.constant_object();
+  if (constant_key == nullptr && key.kind != Traced::kInteger) return {};
+  const std::optional<int64_t> index =
+      constant_key != nullptr ? SmallInteger(constant_key) : int64_t(witness_.Pin(key.cell).word);
   if (index && (sequence.kind == Traced::kShape || sequence.kind == Traced::kStrides)) {
     return AlongAxis(sequence, *index);
   }

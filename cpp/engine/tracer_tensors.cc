@@ -4,6 +4,7 @@
 
 #include "cpython/scalars.h"
 #include "engine/tracer.h"
+#include "match/numpy_dtype.h"
 #include "match/tensor.h"
 
 namespace sotguard {
@@ -22,6 +23,9 @@ constexpr std::array<std::pair<const char*, Computation>, 3> kArrayCounts{{
     {"nbytes", CountInArray<true, true>},
 }};
 
+// Torch's number for that kind of device. The CPU's is 0.
+constexpr uint8_t kCuda = 1;
+
 // Not `writeable`, whose getter may warn.
 constexpr std::array<std::pair<const char*, unsigned>, 3> kArrayFlags{{
     {"c_contiguous", NPY_ARRAY_C_CONTIGUOUS},
@@ -32,6 +36,7 @@ constexpr std::array<std::pair<const char*, unsigned>, 3> kArrayFlags{{
 }  // namespace
 
 Traced Tracer::TensorField(const TensorMemory& tensor, Cell object, PyObject* name) {
+  if (!tensor.ProveGettersAgree(witness_)) return {};
   if (IsNamed(name, "shape")) return {Traced::kShape, object};
   const bool is_ndarray = Py_IS_TYPE(object.object(), NdarrayType());
   if (is_ndarray) {
@@ -51,6 +56,9 @@ Traced Tracer::TensorField(const TensorMemory& tensor, Cell object, PyObject* na
     return Traced::Boolean(tensor.ExpectRequiresGrad(witness_, object) == is_torch);
   }
   if (is_torch && IsNamed(name, "device")) return {Traced::kDevice, object};
+  if (is_torch && IsNamed(name, "is_cuda")) {
+    return Traced::Boolean((tensor.ExpectTorchDevice(witness_) & 0xFF) == kCuda);
+  }
   if (is_torch && IsNamed(name, "dtype")) {
     if (PyObject* dtype = tensor.ExpectTorchDtype(witness_)) return {Traced::kObject, dtype, true};
   }
@@ -66,17 +74,33 @@ Traced Tracer::ArrayFlag(Cell array, PyObject* name) {
   return {};
 }
 
+Traced Tracer::DtypeField(Cell dtype, PyObject* name) {
+  PyTypeObject* type = Py_TYPE(dtype.object());
+  if (!PyArray_DescrCheck(dtype.object()) || !IsNumber(dtype.as<PyArray_Descr>()) ||
+      PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE)) {
+    return {};
+  }
+  // Each of NumPy's numbers has a class of dtypes to itself, which settles both.
+  witness_.ExpectType(dtype);
+  const auto* number = dtype.as<PyArray_Descr>();
+  if (IsNamed(name, "itemsize")) return Traced::Integer(PyDataType_ELSIZE(number));
+  if (!IsNamed(name, "kind")) return {};
+  // CPython keeps each such string for good.
+  return {Traced::kText, Steal(PyUnicode_FromOrdinal(number->kind)).ptr()};
+}
+
 Traced Tracer::DeviceField(Cell tensor, PyObject* name) {
-  // In the order of torch's numbers for them.
   static const std::array kinds{StaticName("cpu"), StaticName("cuda")};
   if (!IsNamed(name, "type")) return {};
-  const uint8_t kind = TensorMemory::Open(witness_, tensor).ExpectTorchDeviceKind(witness_);
-  return kind < kinds.size() ? Traced(Traced::kText, kinds[kind]) : Traced();
+  const uint8_t kind = TensorMemory::Open(witness_, tensor).ExpectTorchDevice(witness_) & 0xFF;
+  return kind <= kCuda ? Traced(Traced::kText, kinds[kind]) : Traced();
 }
 
 Traced Tracer::TorchMethod(Cell tensor, PyObject* name, Operands arguments) {
   const TensorMemory memory = TensorMemory::Open(witness_, tensor);
-  if (memory.framework() != Framework::kTorch || arguments.size() > 1) return {};
+  if (memory.framework() != Framework::kTorch || !memory.ProveGettersAgree(witness_) ||
+      arguments.size() > 1)
+    return {};
   const bool is_size = IsNamed(name, "size");
   if (is_size || IsNamed(name, "stride")) {
     const Traced axes(is_size ? Traced::kShape : Traced::kStrides, tensor);
@@ -87,6 +111,8 @@ Traced Tracer::TorchMethod(Cell tensor, PyObject* name, Operands arguments) {
   if (!arguments.empty()) return {};
   if (IsNamed(name, "dim")) return Traced::Integer(memory.ExpectRank(witness_));
   if (IsNamed(name, "numel")) return {Traced::kInteger, memory.FollowTorchElementCount(witness_)};
+  if (IsNamed(name, "storage_offset"))
+    return {Traced::kInteger, memory.FollowTorchStorageOffset(witness_)};
   if (IsNamed(name, "is_contiguous"))
     return Traced::Boolean(memory.ExpectTorchContiguous(witness_));
   return {};

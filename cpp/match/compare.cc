@@ -136,11 +136,6 @@ Verdict ProveSet(Witness witness, const Snapshot& snapshot, const Part& part, Ce
   return CheckSet(snapshot, part, value.object());
 }
 
-bool IsEqualDtype(const void* expected, PyObject* value) {
-  return CompareDtypes(static_cast<const PyArray_Descr*>(expected), AsDescr(value)) ==
-         Verdict::kHit;
-}
-
 // `value` has the type of `expected`, which defines ==.
 Verdict ProveEqual(Witness witness, Cell value, PyObject* expected) {
   if (value.pinned() && value.object() == expected) return Verdict::kHit;

@@ -10,11 +10,6 @@ const PyArray_DatetimeMetaData& UnitOf(const PyArray_Descr* dtype) {
   return reinterpret_cast<PyArray_DatetimeDTypeMetaData*>(PyDataType_C_METADATA(dtype))->meta;
 }
 
-bool AreEqual(PyObject* left, PyObject* right) {
-  return PyArray_DescrCheck(left) && PyArray_DescrCheck(right) &&
-         CompareDtypes(AsDescr(left), AsDescr(right)) == Verdict::kHit;
-}
-
 // None unless the next field has this name.
 PyObject* NextField(const PyArray_Descr* record, PyObject* name, Py_ssize_t& position) {
   PyObject* key = nullptr;
@@ -30,7 +25,7 @@ bool AreEqualFields(PyObject* left, PyObject* right) {
   };
   return is_pair(left) && is_pair(right) &&
          SameConstant(PyTuple_GET_ITEM(left, 1), PyTuple_GET_ITEM(right, 1)) &&
-         AreEqual(PyTuple_GET_ITEM(left, 0), PyTuple_GET_ITEM(right, 0));
+         IsEqualDtype(PyTuple_GET_ITEM(left, 0), PyTuple_GET_ITEM(right, 0));
 }
 
 // Whether two records or subarrays are made of the same parts, which is enough to be equal.
@@ -44,7 +39,7 @@ bool AreLaidOutAlike(const PyArray_Descr* left, const PyArray_Descr* right) {
   if (!PyDataType_HASFIELDS(left) || !PyDataType_HASFIELDS(right)) {
     return !PyDataType_HASFIELDS(left) && !PyDataType_HASFIELDS(right) && ours && theirs &&
            SameConstant(ours->shape, theirs->shape) &&
-           AreEqual(AsObject(ours->base), AsObject(theirs->base));
+           IsEqualDtype(AsObject(ours->base), AsObject(theirs->base));
   }
   PyObject* names = PyDataType_NAMES(left);
   PyObject* their_names = PyDataType_NAMES(right);
@@ -64,8 +59,7 @@ bool AreLaidOutAlike(const PyArray_Descr* left, const PyArray_Descr* right) {
 }
 
 bool HasEqualDtype(const void* dtype, PyObject* array) {
-  return CompareDtypes(static_cast<const PyArray_Descr*>(dtype), PyArray_DESCR(AsArray(array))) ==
-         Verdict::kHit;
+  return IsEqualDtype(dtype, AsObject(PyArray_DESCR(AsArray(array))));
 }
 
 }  // namespace
@@ -84,6 +78,12 @@ Verdict CompareDtypes(const PyArray_Descr* left, const PyArray_Descr* right) {
   const bool same_unit =
       UnitOf(left).base == UnitOf(right).base && UnitOf(left).num == UnitOf(right).num;
   return same_unit ? Verdict::kHit : Verdict::kAskNow;
+}
+
+bool IsEqualDtype(const void* expected, PyObject* value) {
+  PyObject* dtype = Cell(expected).object();
+  return PyArray_DescrCheck(dtype) && PyArray_DescrCheck(value) &&
+         CompareDtypes(AsDescr(dtype), AsDescr(value)) == Verdict::kHit;
 }
 
 py::object CopyDtype(py::handle dtype) {

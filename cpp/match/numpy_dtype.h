@@ -19,6 +19,8 @@ inline bool IsNumber(const PyArray_Descr* dtype) {
 
 // Only reads memory. kAskNow if it takes NumPy's `==` to tell.
 Verdict CompareDtypes(const PyArray_Descr* left, const PyArray_Descr* right);
+// Whether two objects are dtypes for which that gives kHit.
+bool IsEqualDtype(const void* expected, PyObject* value);
 
 // The same for equal dtypes. Nothing if the dtype is not simple.
 inline std::optional<uint64_t> HashDtype(const PyArray_Descr* dtype) {

@@ -39,7 +39,7 @@ struct Part {
   py::object type;
   py::object object;
   std::vector<uint32_t> children;
-  // Of a set whose members all have different hashes in Python: each of those, and its child.
+  // Of a set of leaves that all have different hashes in Python: each of those, and its child.
   std::vector<std::pair<Py_hash_t, uint32_t>> by_stored_hash;
   std::unique_ptr<Predicate> array;
   uint64_t member_hash = 0;

@@ -204,7 +204,11 @@ class Builder {
       parts_[index].member_hash = *hash;
     }
     if (kind == Part::kSet) {
-      if (PyAnySet_CheckExact(value.ptr())) NoteStoredHashes(part, value.ptr());
+      // A member may be compared twice, which would double the time with each level of nesting.
+      const auto is_leaf = [&](uint32_t index) { return parts_[index].kind < Part::kSequence; };
+      if (PyAnySet_CheckExact(value.ptr()) && std::ranges::all_of(part.children, is_leaf)) {
+        NoteStoredHashes(part, value.ptr());
+      }
       std::sort(part.children.begin(), part.children.end(), [&](uint32_t a, uint32_t b) {
         return parts_[a].member_hash < parts_[b].member_hash;
       });

@@ -31,10 +31,11 @@ bool HoldsIntegers(uintptr_t object, ptrdiff_t offset, py::handle integers) {
   return true;
 }
 
-// The gradient flag depends on a tensor's history and on its base, so torch must work it out.
-void* FindTorchRequiresGrad() {
-  void* library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : dlsym(library, "_ZNK3c1010TensorImpl13requires_gradEv");
+template <typename Function>
+bool FindLoadedFunction(const char* library, const char* symbol, Function*& function) {
+  void* loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  function = reinterpret_cast<Function*>(loaded == nullptr ? nullptr : dlsym(loaded, symbol));
+  return function != nullptr;
 }
 
 Evidence ConfirmedIf(bool agrees) { return agrees ? Evidence::kConfirmed : Evidence::kRefuted; }
@@ -56,8 +57,11 @@ Evidence Examine(py::handle tensor, TorchLayout& layout) {
   const py::object keys = torch.attr("_C").attr("_dispatch_keys")(tensor);
   layout.handle = FindWord(AddressOf(tensor), kPayloadOffset, kPayloadOffset + 16, impl);
   layout.keys = FindWord(impl, 128, kLargestTorchImpl, keys.attr("raw_repr")().cast<uintptr_t>());
-  layout.requires_grad = reinterpret_cast<bool (*)(const void*)>(FindTorchRequiresGrad());
-  if (layout.handle == 0 || layout.keys == 0 || layout.requires_grad == nullptr) {
+  if (layout.handle == 0 || layout.keys == 0 ||
+      !FindLoadedFunction("libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv",
+                          layout.requires_grad) ||
+      !FindLoadedFunction("libtorch_cpu.so", "_ZN2at4impl27torch_function_mode_enabledEv",
+                          layout.has_function_mode)) {
     return Evidence::kRefuted;
   }
   if (TorchLayout::IsComputed(FieldAt<uint64_t>(impl, layout.format()))) return Evidence::kNone;

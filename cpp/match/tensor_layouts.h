@@ -43,7 +43,10 @@ struct TorchLayout {
 
   ptrdiff_t handle = 0;
   ptrdiff_t keys = 0;
+  // The gradient flag depends on a tensor's history and on its base, so torch must work it out.
   bool (*requires_grad)(const void* impl) = nullptr;
+  // Whether this thread is under a TorchFunctionMode.
+  bool (*has_function_mode)() = nullptr;
 };
 
 // phi::DenseTensor in Paddle 3.3.

@@ -115,7 +115,7 @@ void RememberTorch() {
   }
   torch_class.AllowHooks("__torch_function__", {own_hook, no_hook});
   torch_class.Remember(type, {"shape", "ndim", "dtype", "stride", "device", "requires_grad",
-                              "layout", "is_conj", "is_neg", "is_nested", "sparse_dim"});
+                              "layout", "is_cuda", "is_conj", "is_neg", "is_nested", "sparse_dim"});
 }
 
 void RememberPaddle() {
@@ -204,14 +204,23 @@ bool TensorMemory::TorchRequiresGrad(PyObject* tensor) {
       FieldAt<const void*>(reinterpret_cast<uintptr_t>(tensor), torch_.handle));
 }
 
+bool TensorMemory::ProveGettersAgree(Witness witness) const {
+  if (framework_ != Framework::kTorch) return true;
+  const ReplayedCall has_no_mode = [](const void*, PyObject*) {
+    return !torch_.has_function_mode();
+  };
+  witness.ExpectCall(has_no_mode, nullptr, Cell());
+  return has_no_mode(nullptr, nullptr);
+}
+
 PyObject* TensorMemory::ExpectTorchDtype(Witness witness) const {
   const uint64_t code = ExpectDtypeCode(witness);
   return code < torch_dtypes.size() ? torch_dtypes[code] : nullptr;
 }
 
-uint8_t TensorMemory::ExpectTorchDeviceKind(Witness witness) const {
-  witness.ExpectBits(body_, torch_.format(), 16, 8);
-  return FieldAt<uint8_t>(body_.word, torch_.format() + 2);
+uint16_t TensorMemory::ExpectTorchDevice(Witness witness) const {
+  witness.ExpectBits(body_, torch_.format(), 16, 16);
+  return FieldAt<uint16_t>(body_.word, torch_.format() + 2);
 }
 
 bool TensorMemory::ExpectTorchContiguous(Witness witness) const {

@@ -93,12 +93,19 @@ class TensorMemory {
     return FieldAt<uint16_t>(body_.word, offset);
   }
 
+  // Whether Python's getters and methods give what the memory holds. A TorchFunctionMode may not.
+  bool ProveGettersAgree(Witness witness) const;
+
   // Null for a dtype that torch does not name.
   PyObject* ExpectTorchDtype(Witness witness) const;
-  uint8_t ExpectTorchDeviceKind(Witness witness) const;
+  // The kind in the low byte, and the number in the high one.
+  uint16_t ExpectTorchDevice(Witness witness) const;
   bool ExpectTorchContiguous(Witness witness) const;
   Cell FollowTorchElementCount(Witness witness) const {
     return witness.ExpectWithin(body_, torch_.element_count(), INT64_MIN, INT64_MAX);
+  }
+  Cell FollowTorchStorageOffset(Witness witness) const {
+    return witness.ExpectWithin(body_, torch_.storage_offset(), INT64_MIN, INT64_MAX);
   }
 
   // Of a Paddle tensor. Null if it holds none.

@@ -8,7 +8,8 @@ from typing import TypeGuard
 
 from . import _core
 from ._lambda_source import LambdaSource
-from ._native_steps import OPERATORS, NativeSteps, arguments_of
+from ._native_steps import OPERATORS, arguments_of, node_maker
+from ._spellings import repeated_terms
 from ._template import Literal, Operation, is_plain_tuple
 from ._terms import (
     Applied,
@@ -34,7 +35,7 @@ class NativeNodes:
         # Nodes that have a term's truth and run no Python term, or None.
         self._truths: dict[Term, _core.ExprNodeBase | None] = {}
         self._is_all_native: dict[Term, bool] = {}
-        self._steps = NativeSteps(terms)
+        self._repeated = repeated_terms(terms)
         self._uses = count_uses(terms)
         # Terms that are sure to evaluate a shared sub-expression, itself included.
         self._reach_shared: set[Term] = set()
@@ -46,9 +47,9 @@ class NativeNodes:
     def guard_nodes(self, term: Term) -> Iterator[_core.GuardNodeBase]:
         """Nodes that all hit exactly when the term is truthy."""
         for condition in conjuncts([term]):
-            yield from self._condition(condition) or [
-                _core.ExprGuardNode(self._junction(condition) or self.expr(condition))
-            ]
+            yield self._condition(condition) or _core.ExprGuardNode(
+                self._junction(condition) or self.expr(condition)
+            )
 
     def guard_node(self, guard: _core.GuardBase, term: Term) -> _core.GuardNode:
         return _core.GuardNode(guard, [self.expr(term)])
@@ -58,38 +59,23 @@ class NativeNodes:
             self._exprs[term] = self._new_expr(term)
         return self._exprs[root]
 
-    def _condition(self, term: Term) -> list[_core.GuardNodeBase]:
-        """The nodes that say this more directly than an expression does, if there are any."""
+    def _condition(self, term: Term) -> _core.GuardNodeBase | None:
+        """The node that says this more directly than an expression does, if there is one."""
         match term:
-            case Applied(Operation(ast.Compare(ops=operators)), operands):
-                return self._comparisons(operators, operands)
+            case Applied(Operation(ast.Compare(ops=[operator])), [lhs, rhs]):
+                return self._comparison(operator, lhs, rhs)
             case Applied(Operation(ast.UnaryOp(ast.Not())), [negated]):
                 match arguments_of(negated, hasattr):
                     case [value, Literal(str(name))]:
-                        return [self.guard_node(_core.LacksAttributeGuard(name), value)]
+                        return self.guard_node(_core.LacksAttributeGuard(name), value)
         match arguments_of(term, isinstance):
             case [value, expected] if (classes := _classes(expected)) is not None:
                 # Python rejects a class such as a plain Protocol only once a check gets that far.
                 with contextlib.suppress(TypeError):
-                    return [self.guard_node(_core.InstanceCheckGuard(classes), value)]
-        return []
-
-    def _comparisons(
-        self, operators: Sequence[ast.cmpop], operands: Sequence[Term]
-    ) -> list[_core.GuardNodeBase]:
-        """A node for each link of `a < b < c`, or none if any link has no node."""
-        known = len(self._exprs)
-        links = zip(operators, operands, operands[1:], strict=False)
-        nodes = [node for link in links if (node := self._comparison(*link)) is not None]
-        if len(nodes) == len(operators):
-            return nodes
-        while len(self._exprs) > known:
-            self._exprs.popitem()
-        return []
+                    return self.guard_node(_core.InstanceCheckGuard(classes), value)
+        return None
 
     def _comparison(self, operator: ast.cmpop, lhs: Term, rhs: Term) -> _core.GuardNodeBase | None:
-        if self._steps.may_confuse(operator, lhs, rhs):
-            return None
         match operator, lhs, rhs:
             case ast.Is(), _, Named(value=cls) if _is_class(cls) and (of := _argument(lhs, type)):
                 return self.guard_node(_core.TypeMatchGuard(cls), of)
@@ -107,12 +93,10 @@ class NativeNodes:
             case ast.Eq(), _, Literal(int(length)) if type(length) is int:
                 if 0 <= length <= sys.maxsize and (of := _argument(lhs, len)):
                     return self.guard_node(_core.LengthMatchGuard(length), of)
-        if symbol := OPERATORS.get(type(operator)):
-            return _core.ExprGuardNode(_core.BinaryExprNode(self.expr(lhs), self.expr(rhs), symbol))
         return None
 
     def _junction(self, root: Term) -> _core.ExprNodeBase | None:
-        """A node with the truth of an `or`, an `and`, or a `not` of one, if it needs no Python.
+        """A node with the truth of `or`, `and` or `a < b < c`, under any `not`, if all is native.
 
         Python terms take what has been evaluated before them, which differs from branch to branch.
         """
@@ -137,7 +121,7 @@ class NativeNodes:
                 for test, lhs, rhs in zip(operators, operands, operands[1:], strict=False):
                     left, right = self._skippable_expr(lhs), self._skippable_expr(rhs)
                     symbol = OPERATORS.get(type(test))
-                    if not (left and right and symbol) or self._steps.may_confuse(test, lhs, rhs):
+                    if not (left and right and symbol):
                         return None
                     links.append(_core.BinaryExprNode(left, right, symbol))
                 return _core.SyntaxExprNode("and", links)
@@ -148,7 +132,7 @@ class NativeNodes:
         is_native = self._is_all_native
         for term in post_order([root], all_operands, is_native):
             is_native[term] = not isinstance(term, Applied) or (
-                all(map(is_native.get, term.operands)) and self._steps.maker(term) is not None
+                all(map(is_native.get, term.operands)) and node_maker(term) is not None
             )
         if not is_native[root]:
             return None
@@ -162,16 +146,19 @@ class NativeNodes:
             return _core.ConstantExprNode(term.value)
         if isinstance(term, Named):
             return _core.ExternVarExprNode(term.name, term.value)
-        make_node = self._steps.maker(term)
-        return make_node(self._exprs) if make_node else self._python_call(term)
+        make_node = node_maker(term)
+        if make_node is None:
+            return self._python_call(term)
+        node = make_node(self._exprs)
+        return _core.SyntaxExprNode.apart(node) if term in self._repeated else node
 
     def _inputs(self, term: Term) -> Sequence[Term]:
         """The terms that need nodes before this one. Python takes in the others, to save calls."""
         operands = certain_operands(term)
-        if not isinstance(term, Applied) or self._steps.maker(term):
+        if not isinstance(term, Applied) or node_maker(term):
             return operands
         # Inputs are evaluated first, so the operands beside a shared one are inputs too.
-        if not self._reach_shared.isdisjoint(operands) and self._steps.merged.isdisjoint(operands):
+        if not self._reach_shared.isdisjoint(operands):
             return operands
         parts = post_order(
             operands, lambda part: () if self._is_shared(part) else certain_operands(part)
@@ -199,13 +186,16 @@ class NativeNodes:
         return _core.CallExprNode(function, [frame, *(self._exprs[operand] for operand in given)])
 
     def _is_shared(self, term: Term) -> bool:
-        """Whether it is a variable or has several uses, and its node is its own."""
+        """Whether it is a variable or has several uses."""
         is_reused = self._uses[term] > 1 or reads_a_variable(term)
-        return isinstance(term, Applied) and is_reused and term not in self._steps.merged
+        return isinstance(term, Applied) and is_reused
 
 
 def _is_junction(term: Term) -> bool:
-    return isinstance(term, Applied) and isinstance(term.operation.syntax, ast.BoolOp)
+    match term:
+        case Applied(Operation(ast.BoolOp() | ast.Compare(ops=[_, _, *_]))):
+            return True
+    return False
 
 
 def _tested_operands(term: Term) -> Sequence[Term]:

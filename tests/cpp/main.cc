@@ -3,6 +3,7 @@
 #include <pybind11/embed.h>
 
 #include "cpython/attributes.h"
+#include "cpython/scalars.h"
 #include "engine/frames.h"
 #include "engine/hook_frame.h"
 #include "match/tensor.h"
@@ -17,6 +18,7 @@ int main(int argc, char** argv) {
   const pybind11::scoped_interpreter interpreter(&config);
 
   sotguard::ImportNumPy();
+  sotguard::InitScalars();
   sotguard::InitAttributeReader();
   sotguard::InitFrames();
   sotguard::InitHookFrameType();
