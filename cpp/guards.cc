@@ -83,12 +83,6 @@ ExprSpec PlainSpec(ExprKind kind, const py::object& name, py::handle value, size
   return spec;
 }
 
-ExprSpec OwnOccurrence(ExprSpec spec) {
-  static uint64_t occurrences = 0;
-  spec.occurrence = ++occurrences;
-  return spec;
-}
-
 ExprSpec SyntaxSpec(py::handle syntax, size_t arity, py::handle callee) {
   if (!PyUnicode_Check(syntax.ptr())) RejectType("syntax", "a str", syntax);
   const std::string_view symbol = TextOf(syntax);
@@ -216,7 +210,9 @@ ExprNodeBase::ExprNodeBase(ExprSpec spec, py::object name, const ExprNodes& oper
 }
 
 ExprNodeBase::ExprNodeBase(const ExprNodeBase& original, Apart /*tag*/)
-    : spec_(OwnOccurrence(original.spec_)), operands_(original.operands_), depth_(original.depth_) {
+    : spec_(original.spec_), operands_(original.operands_), depth_(original.depth_) {
+  static uint64_t occurrences = 0;
+  spec_.occurrence = ++occurrences;
   spec_.batch = 0;
 }
 
@@ -279,7 +275,7 @@ CallExprNode::CallExprNode(py::handle func, const ExprNodes& args)
 FrameExprNode::FrameExprNode() : ExprNodeBase(ExprKind::kFrame, {}, {}, {}) {}
 
 SyntaxExprNode::SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee)
-    : ExprNodeBase(OwnOccurrence(SyntaxSpec(syntax, operands.size(), callee)), {}, operands) {}
+    : ExprNodeBase(SyntaxSpec(syntax, operands.size(), callee), {}, operands) {}
 
 GuardNodeBase::GuardNodeBase(Held<GuardBase> guard, const ExprNodes& exprs, size_t operand_count,
                              Continuation continuation)

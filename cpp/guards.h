@@ -228,10 +228,10 @@ struct FrameExprNode : ExprNodeBase {
 
 // One piece of a string guard's source that no public node stands for. `syntax` is "or" or "and",
 // which give a bool; "is", "is not", "in" or "not in"; "tuple"; or "call", with a function or the
-// name of the first operand's method as `callee`. The engine never takes two such nodes for one.
+// name of the first operand's method as `callee`.
 struct SyntaxExprNode : ExprNodeBase {
   SyntaxExprNode(py::handle syntax, const ExprNodes& operands, py::handle callee);
-  // Means what `original` does.
+  // Means what `original` does, but the engine takes no other node for it.
   explicit SyntaxExprNode(const ExprNode& original) : ExprNodeBase(original, Apart()) {}
 };
 

@@ -113,6 +113,7 @@ class Ticking(Bumper):
     "template",
     [
         "{0}.tick < 0 or {0}.tick == 2",
+        "{0}.tick == 1 and {0}.tick == 2",
         "{0}.tick + {0}.tick == 3",
         "{0}[None] != {0}[NOTHING]",
         "{0}[1, 2] != {0}[PAIR]",

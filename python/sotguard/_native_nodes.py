@@ -9,7 +9,6 @@ from typing import TypeGuard
 from . import _core
 from ._lambda_source import LambdaSource
 from ._native_steps import OPERATORS, arguments_of, node_maker
-from ._spellings import repeated_terms
 from ._template import Literal, Operation, is_plain_tuple
 from ._terms import (
     Applied,
@@ -35,7 +34,6 @@ class NativeNodes:
         # Nodes that have a term's truth and run no Python term, or None.
         self._truths: dict[Term, _core.ExprNodeBase | None] = {}
         self._is_all_native: dict[Term, bool] = {}
-        self._repeated = repeated_terms(terms)
         self._uses = count_uses(terms)
         # Terms that are sure to evaluate a shared sub-expression, itself included.
         self._reach_shared: set[Term] = set()
@@ -149,8 +147,9 @@ class NativeNodes:
         make_node = node_maker(term)
         if make_node is None:
             return self._python_call(term)
-        node = make_node(self._exprs)
-        return _core.SyntaxExprNode.apart(node) if term in self._repeated else node
+        # The engine would give nodes that are spelt alike one value, which could show: by an
+        # iterator being used up, by identity, or by a getter's effects.
+        return _core.SyntaxExprNode.apart(make_node(self._exprs))
 
     def _inputs(self, term: Term) -> Sequence[Term]:
         """The terms that need nodes before this one. Python takes in the others, to save calls."""
