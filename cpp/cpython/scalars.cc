@@ -61,13 +61,13 @@ bool IsSameString(const void* context, PyObject* value) {
   const size_t length = PyUnicode_GET_LENGTH(expected);
   const size_t kind = PyUnicode_KIND(expected);
   return size_t(PyUnicode_GET_LENGTH(value)) == length && size_t(PyUnicode_KIND(value)) == kind &&
-         AreSameBytes(PyUnicode_DATA(value), PyUnicode_DATA(expected), length * kind);
+         std::memcmp(PyUnicode_DATA(value), PyUnicode_DATA(expected), length * kind) == 0;
 }
 
 bool IsSameBytes(const void* context, PyObject* value) {
   PyObject* expected = Cell(context).object();
   return PyBytes_CheckExact(value) && Py_SIZE(value) == Py_SIZE(expected) &&
-         AreSameBytes(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value));
+         std::memcmp(PyBytes_AS_STRING(value), PyBytes_AS_STRING(expected), Py_SIZE(value)) == 0;
 }
 
 // The two neighbouring bits of a string's state that make it compact ASCII.

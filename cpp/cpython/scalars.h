@@ -10,18 +10,6 @@ namespace sotguard {
 // Called once, before any comparison.
 void InitScalars();
 
-// Most guarded text is a word or two, for which calling memcmp takes longer than comparing. The
-// eight bytes before the end of each must be readable, as they are behind an object's header.
-inline bool AreSameBytes(const void* first, const void* second, size_t size) {
-  if (size > 2 * kWord) return std::memcmp(first, second, size) == 0;
-  const auto difference = [&](ptrdiff_t offset) {
-    return WordAt(Cell(first).word + offset) ^ WordAt(Cell(second).word + offset);
-  };
-  const ptrdiff_t last = ptrdiff_t(size) - kWord;
-  if (last >= 0) return (difference(0) | difference(last)) == 0;
-  return size == 0 || difference(last) >> (-8 * last) == 0;
-}
-
 // Whether `value` has the type and contents of `expected`: an exact int, str or bytes that
 // outlives the trace.
 bool IsSameScalar(const void* expected, PyObject* value);

@@ -279,7 +279,7 @@ Verdict ProveSame(Witness witness, const Snapshot& snapshot, const Part& part, C
   switch (part.kind) {
     case Part::kBits:
       witness.ExpectBytes(value, sizeof(PyObject), part.size);
-      return HitIf(AreSameBytes(value.object() + 1, expected + 1, part.size));
+      return HitIf(std::memcmp(value.object() + 1, expected + 1, part.size) == 0);
     case Part::kByteArray:
       witness.ExpectCall(IsSameByteArray, expected, value);
       return HitIf(IsSameByteArray(expected, value.object()));

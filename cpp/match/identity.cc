@@ -28,19 +28,6 @@ class Target {
             witness.Expect(held_.ptr(), offsetof(PyWeakReference, wr_object)).object() == address_);
   }
 
-  // The same, for a check that reads the object anyway: its own list of weak references, which
-  // begins with ours, is nearer than the reference. No other object's list can hold it.
-  bool ProveIsFromWithin(Witness witness, Cell value) const {
-    if (witness.recording() && weak_ && witness.Pin(value).object() == address_) {
-      PyTypeObject* type = witness.ExpectType(address_);
-      if (type->tp_weaklistoffset != 0 && ExpectUnchanged(witness, type) &&
-          witness.Expect(address_, type->tp_weaklistoffset).object() == held_.ptr()) {
-        return true;
-      }
-    }
-    return ProveIs(witness, value);
-  }
-
   uint64_t Hash() const { return Mix(0, address_); }
   bool operator==(const Target& other) const {
     return held_.is(other.held_) && weak_ == other.weak_;
@@ -93,7 +80,7 @@ class Layer final : public Identity {
   Layer(py::handle layer, bool training) : Identity(layer), training_(training) {}
 
   Verdict Prove(Witness witness, Cell value) const override {
-    if (!target_.ProveIsFromWithin(witness, value)) return Verdict::kMiss;
+    if (!target_.ProveIs(witness, value)) return Verdict::kMiss;
     const Read read = ReadAttribute(witness, value.object(), TrainingName());
     if (read.kind != Read::kValue || !PyBool_Check(read.value.object())) return Verdict::kAskNow;
     return HitIf((witness.Pin(read.value).object() == Py_True) == training_);
