@@ -55,14 +55,24 @@ py::object ListNamed(const Part& part, PyObject* value) {
 
 class ShallowHasher {
  public:
-  void Add(PyObject* value) {
+  [[gnu::always_inline]] void Add(PyObject* value) {
     PyTypeObject* type = Py_TYPE(value);
+    const auto add = [&](uint64_t word) { Add(word + (Cell(type).word << 16)); };
+    if (type == &PyUnicode_Type) return add(HashOfString(value));
+    if (const auto integer = SmallInteger(value)) return add(*integer);
+    if (type == &PyFloat_Type) return add(WordAt(Cell(value + 1).word));
+    if (value == Py_None || type == &PyBool_Type) return add(Cell(value).word);
+    AddOther(value, type);
+  }
+
+  ShallowHash result{0, true};
+
+ private:
+  void Add(uint64_t word) { result.hash = Mix(result.hash, word); }
+
+  void AddOther(PyObject* value, PyTypeObject* type) {
     Add(uint64_t{Cell(type).word});
-    if (type == &PyUnicode_Type) return Add(uint64_t(HashOfString(value)));
-    if (const auto integer = SmallInteger(value)) return Add(uint64_t(*integer));
     if (type == &PyLong_Type || type == &PyBytes_Type) return Add(uint64_t(type->tp_hash(value)));
-    if (type == &PyFloat_Type) return Add(uint64_t{WordAt(Cell(value + 1).word)});
-    if (value == Py_None || type == &PyBool_Type) return Add(uint64_t{Cell(value).word});
     if (IteratesItsStorage(value)) {
       for (Py_ssize_t i = 0; i < Py_SIZE(value) && Spend(); ++i) {
         Add(PySequence_Fast_GET_ITEM(value, i));
@@ -88,11 +98,6 @@ class ShallowHasher {
       result.complete = false;
     }
   }
-
-  ShallowHash result{0, true};
-
- private:
-  void Add(uint64_t word) { result.hash = Mix(result.hash, word); }
 
   void AddInAnyOrder(PyObject* set) {
     const uint64_t before = result.hash;
