@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from collections import defaultdict
+from collections import UserList, defaultdict
+from contextlib import nullcontext
 from types import MappingProxyType
 
 import numpy as np
@@ -155,3 +156,49 @@ def test_a_warning_about_bytes_cannot_run_inside_a_replay():
         print(guard({"x": items}))
     """
     assert subprocess.check_output([sys.executable, "-b", "-c", script], text=True) == "False\n"
+
+
+class Sized(UserList):
+    def __lt__(self, other):
+        return len(self) < other
+
+    def __gt__(self, other):
+        return len(self) > other
+
+
+@pytest.mark.parametrize("cls", [list, Sized])
+@pytest.mark.parametrize("mode", ["native", "string"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{0} and {0}.pop() and {0}",
+        "not {0} or ({0}.pop() and not not {0})",
+        "{0} is None or (({0} or 0) and {0}.pop() and ({0} or 0))",
+        "{0} is None or (0 < {0} < 3 and {0}.pop() and 0 < {0} < 3)",
+    ],
+)
+def test_truth_is_tested_again_after_a_change(template, mode, cls):
+    guard = sg.make_guard([sg.StringifiedExpression(template, [SOURCE], {})], mode)
+    assert not any(guard({"x": cls([1])}) for _ in range(WARM_UP))
+
+
+@pytest.mark.parametrize("by_mode", [False, True])
+def test_a_read_comes_after_a_torch_getter_that_runs_python(by_mode):
+    torch = pytest.importorskip("torch")
+    state = Bumper()
+    state.step = 0
+
+    def count(owner, function, types, args=(), kwargs=None):
+        state.n += state.step
+        return 2
+
+    class Counting(torch.overrides.TorchFunctionMode if by_mode else torch.Tensor):
+        __torch_function__ = count if by_mode else classmethod(count)
+
+    tensor = torch.ones(2, 3) if by_mode else torch.ones(2, 3).as_subclass(Counting)
+    term = sg.StringifiedExpression("{}.ndim == 2 and state.n == 0", [SOURCE], {"state": state})
+    guard = sg.make_guard([term])
+    with Counting() if by_mode else nullcontext():
+        assert all(guard({"x": tensor}) for _ in range(WARM_UP))
+        state.step = 1
+        assert not guard({"x": tensor})

@@ -102,13 +102,14 @@ Read ReadCall(Witness witness, const Expr& call, std::span<const Cell> operands)
   return QuietIf(call.builtin == Builtin::kId || call.builtin == Builtin::kCallable);
 }
 
-// Finding out that a property must be called takes about as long as calling it.
-Read ReadAttributeAgain(const Expr& expr, PyObject* object) {
+Read ReadAttributeNow(const Expr& expr, PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
+  // Finding out that a property must be called takes about as long as calling it.
   if (type->tp_version_tag == expr.called_property_in && expr.called_property_in != 0) {
     return Read::kUserCode;
   }
   const Read read = ReadAttribute(Witness(), object, expr.payload.ptr());
+  if (read.kind == Read::kQuiet) return QuietIf(!TensorMemory::MayInterceptGetters(object));
   if (read.kind == Read::kUserCode) {
     const PyObject* attribute = _PyType_Lookup(type, expr.payload.ptr());
     if (attribute != nullptr && attribute->ob_type == &PyProperty_Type) {
@@ -133,7 +134,7 @@ Read ReadStep(Witness witness, const Expr& expr, Cell frame, std::span<const Cel
       return Read::kQuiet;
     case ExprKind::kAttribute:
       return witness.recording() ? ReadAttribute(witness, operands[0], payload)
-                                 : ReadAttributeAgain(expr, operands[0].object());
+                                 : ReadAttributeNow(expr, operands[0].object());
     case ExprKind::kField:
       return ReadField(witness, operands[0], payload);
     case ExprKind::kItem:

@@ -209,8 +209,16 @@ bool TensorMemory::ProveGettersAgree(Witness witness) const {
   const ReplayedCall has_no_mode = [](const void*, PyObject*) {
     return !torch_.has_function_mode();
   };
+  if (!has_no_mode(nullptr, nullptr)) return false;
   witness.ExpectCall(has_no_mode, nullptr, Cell());
-  return has_no_mode(nullptr, nullptr);
+  return true;
+}
+
+bool TensorMemory::MayInterceptGetters(PyObject* value) {
+  static PyObject* const hook = StaticName("__torch_function__");
+  if (!IsTensor(value) || _PyType_Lookup(Py_TYPE(value), hook) == nullptr) return false;
+  const TensorMemory memory = Open(Witness(), value);
+  return !memory || !memory.ProveGettersAgree(Witness());
 }
 
 PyObject* TensorMemory::ExpectTorchDtype(Witness witness) const {

@@ -96,6 +96,9 @@ class TensorMemory {
   // Whether Python's getters and methods give what the memory holds. A TorchFunctionMode may not.
   bool ProveGettersAgree(Witness witness) const;
 
+  // Whether torch could hand the C getters of `value`, any object, to Python code.
+  static bool MayInterceptGetters(PyObject* value);
+
   // Null for a dtype that torch does not name.
   PyObject* ExpectTorchDtype(Witness witness) const;
   // The kind in the low byte, and the number in the high one.

@@ -23,6 +23,10 @@ from ._terms import (
     reads_a_variable,
 )
 
+# The engine would give nodes that are spelt alike one value, which could show: by an iterator
+# being used up, by identity, or by the effects of what runs between them.
+_apart = _core.SyntaxExprNode.apart
+
 
 class NativeNodes:
     """The nodes for these terms and their parts."""
@@ -110,10 +114,14 @@ class NativeNodes:
             case Applied(Operation(ast.BoolOp(operator)), operands):
                 nodes = [node for operand in operands if (node := self._truths[operand])]
                 syntax = "or" if isinstance(operator, ast.Or) else "and"
-                return _core.SyntaxExprNode(syntax, nodes) if len(nodes) == len(operands) else None
+                return (
+                    _apart(_core.SyntaxExprNode(syntax, nodes))
+                    if len(nodes) == len(operands)
+                    else None
+                )
             case Applied(Operation(ast.UnaryOp(ast.Not())), [operand]):
                 negated = self._truths[operand]
-                return negated and _core.UnaryExprNode(negated, "not")
+                return negated and _apart(_core.UnaryExprNode(negated, "not"))
             case Applied(Operation(ast.Compare(ops=[_, _, *_] as operators)), operands):
                 links = []
                 for test, lhs, rhs in zip(operators, operands, operands[1:], strict=False):
@@ -121,7 +129,7 @@ class NativeNodes:
                     symbol = OPERATORS.get(type(test))
                     if not (left and right and symbol):
                         return None
-                    links.append(_core.BinaryExprNode(left, right, symbol))
+                    links.append(_apart(_core.BinaryExprNode(left, right, symbol)))
                 return _core.SyntaxExprNode("and", links)
         return self._skippable_expr(term)
 
@@ -145,11 +153,7 @@ class NativeNodes:
         if isinstance(term, Named):
             return _core.ExternVarExprNode(term.name, term.value)
         make_node = node_maker(term)
-        if make_node is None:
-            return self._python_call(term)
-        # The engine would give nodes that are spelt alike one value, which could show: by an
-        # iterator being used up, by identity, or by a getter's effects.
-        return _core.SyntaxExprNode.apart(make_node(self._exprs))
+        return _apart(make_node(self._exprs)) if make_node else self._python_call(term)
 
     def _inputs(self, term: Term) -> Sequence[Term]:
         """The terms that need nodes before this one. Python takes in the others, to save calls."""

@@ -85,15 +85,22 @@ def count_uses(terms: Sequence[Term], given: Container[Term] = ()) -> Counter[Te
 
 
 def conjuncts(terms: Iterable[Term]) -> list[Term]:
-    """The terms with each `a and b` taken apart, in order and without repeats."""
+    """The terms with each `a and b` taken apart, in order. One that is shared counts once.
 
-    def parts(term: Term) -> Sequence[Term]:
-        match term:
+    Any other term is tested again where it is repeated, as its truth may have changed.
+    """
+    found: list[Term] = []
+    taken_apart: set[Term] = set()
+    pending = list(terms)[::-1]
+    while pending:
+        match term := pending.pop():
             case Applied(Operation(ast.BoolOp(ast.And())), operands):
-                return operands
-        return ()
-
-    return [term for term in post_order(terms, parts) if not parts(term)]
+                if term not in taken_apart:
+                    taken_apart.add(term)
+                    pending.extend(reversed(operands))
+            case _:
+                found.append(term)
+    return found
 
 
 def reads_a_variable(term: Term) -> bool:
