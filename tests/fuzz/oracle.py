@@ -214,9 +214,13 @@ def dtype(value, rng):
             return sg.NumPyDtypeMatchGuard(
                 expected
             ), lambda other: is_numpy(other) and other.dtype == expected
-        return sg.DtypeMatchGuard(
-            expected
-        ), lambda other: is_a(other, np.ndarray) and other.dtype == expected
+        # Newer NumPy gives its scalars a __dlpack__, which makes them tensors.
+        return (
+            sg.DtypeMatchGuard(expected),
+            lambda other: (
+                is_numpy(other) and hasattr(type(other), "__dlpack__") and other.dtype == expected
+            ),
+        )
 
 
 def shape(value, rng):
