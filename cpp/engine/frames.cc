@@ -100,10 +100,9 @@ void FrameView::Inspect(PyObject* object, const bool& wants_globals) {
   if (PyFrame_Check(object) && KeepsLocalsInSlots(reinterpret_cast<PyFrameObject*>(object))) {
     frame_.kind = Frame::kRunning;
   } else {
-    PyObject* locals = proxy_attributes->locals.Get(object).release().ptr();
-    if (locals == nullptr) RejectFrame(object);
-    frame_.locals = locals;
-    locals_ = Steal(locals);
+    locals_ = proxy_attributes->locals.Get(object);
+    if (!locals_) RejectFrame(object);
+    frame_.locals = locals_.ptr();
   }
   if (wants_globals) OpenGlobals();
 }

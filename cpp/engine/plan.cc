@@ -11,8 +11,7 @@ template <Verdict kVerdict, Traced::Kind kKind>
 bool Proves(const void* context, PyObject* word) {
   const auto* predicate = static_cast<const Predicate*>(context);
   if constexpr (kKind == Traced::kObject) return predicate->Prove(Witness(), word) == kVerdict;
-  const py::object value = Box(kKind, Cell(word).word);
-  if (!value) PyErr_Clear();
+  const py::object value = BoxIfPossible(kKind, Cell(word).word);
   return value && predicate->Prove(Witness(), value.ptr()) == kVerdict;
 }
 

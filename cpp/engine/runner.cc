@@ -12,8 +12,7 @@ std::vector<Workspace*>& idle_workspaces = *new std::vector<Workspace*>();
 // Whether the test whose fact failed is sure to miss.
 bool FailureIsMiss(const Block::Extent& extent, const Test& test, uint32_t failed_fact) {
   if (failed_fact < extent.operand_ready) return false;
-  const py::object operand = Box(extent.operand_kind, Replayed(extent.operand));
-  if (!operand) PyErr_Clear();
+  const py::object operand = BoxIfPossible(extent.operand_kind, Replayed(extent.operand));
   return operand && test.predicate->Prove(Witness(), operand.ptr()) == Verdict::kMiss;
 }
 

@@ -76,6 +76,13 @@ inline py::object Box(Traced::Kind kind, uintptr_t word) {
                                       : PyLong_FromLongLong(static_cast<int64_t>(word)));
 }
 
+// The same with no error set, for a caller that can give up.
+inline py::object BoxIfPossible(Traced::Kind kind, uintptr_t word) {
+  py::object boxed = Box(kind, word);
+  if (!boxed) PyErr_Clear();
+  return boxed;
+}
+
 inline bool IsNamed(PyObject* name, const char* text) {
   return PyUnicode_CompareWithASCIIString(name, text) == 0;
 }

@@ -83,8 +83,7 @@ template <Relation kRelation, bool kNegated, Traced::Kind kFirst>
 bool Relate(uintptr_t first, uintptr_t second, uintptr_t* result) {
   py::object boxed;
   if constexpr (kFirst != Traced::kObject) {
-    boxed = Box(kFirst, first);
-    if (!boxed) PyErr_Clear();
+    boxed = BoxIfPossible(kFirst, first);
     if (!boxed) return false;
   }
   const std::optional<bool> holds =

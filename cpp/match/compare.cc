@@ -277,9 +277,11 @@ Verdict ProveSame(Witness witness, const Snapshot& snapshot, const Part& part, C
   }
   if (witness.ExpectType(value) != part.exact_type()) return Verdict::kMiss;
   switch (part.kind) {
-    case Part::kBits:
-      witness.ExpectBytes(value, sizeof(PyObject), part.size);
-      return HitIf(std::memcmp(value.object() + 1, expected + 1, part.size) == 0);
+    case Part::kBits: {
+      const size_t size = SizeOfBits(Py_TYPE(expected));
+      witness.ExpectBytes(value, sizeof(PyObject), size);
+      return HitIf(std::memcmp(value.object() + 1, expected + 1, size) == 0);
+    }
     case Part::kByteArray:
       witness.ExpectCall(IsSameByteArray, expected, value);
       return HitIf(IsSameByteArray(expected, value.object()));

@@ -141,10 +141,9 @@ std::optional<bool> ReadTruth(Witness witness, Cell value) {
 }
 
 int TestTruth(PyObject* value) {
-  if (const std::optional<bool> truth = ReadTruth(Witness(), value)) return int{*truth};
-  const int truth = CallOut([&] { return PyObject_IsTrue(value); });
-  NoteUserCode();
-  return truth;
+  // Never freed, as it holds a reference.
+  static const Truthy* const truthy = new Truthy();
+  return truthy->Test(value);
 }
 
 std::unique_ptr<Predicate> MatchLength(py::handle length) {

@@ -24,7 +24,8 @@ bool SameContents(const Part& a, const Part& b) {
     case Part::kByteArray:
       return ProveSameScalar(Witness(), a.object.ptr(), b.object.ptr());
     case Part::kBits:
-      return std::memcmp(a.object.ptr() + 1, b.object.ptr() + 1, a.size) == 0;
+      return std::memcmp(a.object.ptr() + 1, b.object.ptr() + 1,
+                         SizeOfBits(Py_TYPE(a.object.ptr()))) == 0;
     case Part::kArray:
       return SamePredicate(*a.array, *b.array);
     case Part::kAttributes:

@@ -13,7 +13,7 @@ struct Part {
     // Leaves, compared with `object`.
     kIdentity,
     kScalar,
-    // The `size` bytes after the object's header.
+    // The bytes after the object's header, as many as SizeOfBits says.
     kBits,
     kByteArray,
     kEqual,
@@ -35,7 +35,6 @@ struct Part {
   Kind kind = kIdentity;
   // A tuple or frozenset that cannot change at any depth. `object` is the original.
   bool frozen = false;
-  uint8_t size = 0;
   py::object type;
   py::object object;
   std::vector<uint32_t> children;

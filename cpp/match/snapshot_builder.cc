@@ -123,7 +123,7 @@ class Builder {
       return Leaf(Part::kScalar, value, value);
     }
     if (object == Py_None || PyBool_Check(object)) return Leaf(Part::kIdentity, value, value);
-    if (PyFloat_CheckExact(object)) return Bits(value, value);
+    if (PyFloat_CheckExact(object)) return Leaf(Part::kBits, value, value);
 
     const auto [known, is_new] = seen_.try_emplace(object, Seen{Own(object)});
     Seen& seen = known->second;
@@ -177,12 +177,6 @@ class Builder {
   uint32_t Leaf(Part::Kind kind, py::handle value, py::handle object) {
     ++weight_;
     return Store(Describe(kind, value, object));
-  }
-
-  uint32_t Bits(py::handle value, py::handle object) {
-    const uint32_t index = Leaf(Part::kBits, value, object);
-    parts_[index].size = SizeOfBits(Py_TYPE(object.ptr()));
-    return index;
   }
 
   bool IsFrozen(uint32_t index) const {
@@ -251,14 +245,14 @@ class Builder {
     }
     if (PyAnySet_Check(object)) return {Container(Part::kSet, value, depth)};
     if (PyFloat_Check(object)) {
-      return {Bits(value, py::float_(PyFloat_AS_DOUBLE(object)))};
+      return {Leaf(Part::kBits, value, py::float_(PyFloat_AS_DOUBLE(object)))};
     }
     if (PyComplex_Check(object)) {
       const Py_complex number = reinterpret_cast<PyComplexObject*>(object)->cval;
-      return {Bits(value, StealOrThrow(PyComplex_FromCComplex(number)))};
+      return {Leaf(Part::kBits, value, StealOrThrow(PyComplex_FromCComplex(number)))};
     }
     LearnBits(Py_TYPE(object));
-    if (SizeOfBits(Py_TYPE(object)) != 0) return {Bits(value, value)};
+    if (SizeOfBits(Py_TYPE(object)) != 0) return {Leaf(Part::kBits, value, value)};
     if (PyByteArray_Check(object)) {
       const py::bytes copy(PyByteArray_AS_STRING(object), PyByteArray_GET_SIZE(object));
       return {Leaf(Part::kByteArray, value, copy)};
